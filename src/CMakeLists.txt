@@ -1,0 +1,12 @@
+# The shared and static libraries are made of the same objects. Tests of internals link these.
+add_library(ptxgen_objects OBJECT base/error.c base/sized.c base/types.c base/util.c)
+target_include_directories(ptxgen_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_compile_definitions(ptxgen_objects PRIVATE PTXGEN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ptxgen_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+add_subdirectory(ptxgen)
+add_subdirectory(driver)
+add_subdirectory(ops)
+
+add_library(ptxgen SHARED $<TARGET_OBJECTS:ptxgen_objects>)
+target_include_directories(ptxgen PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -1,0 +1,93 @@
+/* Convolution of rank 1 to 3: cross-correlation, as in PyTorch and ONNX.
+ *
+ *     out = (in + pad_lo + pad_hi - dilation * (filter - 1) - 1) / stride + 1, floored
+ *
+ * Sums are kept in f32 (f64 for f64) and rounded once. Padding behaves as real zeros.
+ * Limits: 2^40 elements in a tensor, any one axis below 2^31, 2^20 taps in a filter channel.
+ * An empty batch succeeds. All calls are thread-safe.
+ */
+#ifndef PTXGEN_CONV_H
+#define PTXGEN_CONV_H
+
+#include <ptxgen/plan.h>
+
+typedef enum ptx_conv_algorithm {
+    PTX_CONV_AUTO = 0,
+    PTX_CONV_DIRECT = 1, /* the general, depthwise and 1x1 engines */
+    PTX_CONV_IMPLICIT_GEMM = 2,
+    PTX_CONV_IM2COL_GEMM = 3,
+    PTX_CONV_WINOGRAD = 4,
+    PTX_CONV_FFT = 5,
+} ptx_conv_algorithm;
+
+/* "auto", "direct", "implicit_gemm" and so on; NULL past the last. */
+PTX_API const char *ptx_conv_algorithm_name(int algorithm);
+
+enum {
+    /* Add a bias to each output channel. */
+    PTX_CONV_BIAS = 1,
+    /* Rule out engines that can carry a NaN or infinity beyond its window, or round differently. */
+    PTX_CONV_STRICT = 2,
+    /* Compile the batch and spatial sizes in: a little faster, but a compile for each size. */
+    PTX_CONV_SPECIALIZE = 4,
+};
+
+typedef struct ptx_conv_desc {
+    uint32_t struct_size;
+    uint32_t flags;
+    int64_t batch; /* default 1 */
+    int64_t in_channels;
+    int64_t out_channels;
+    int64_t groups; /* default 1 */
+    ptx_dims in;    /* its rank is the problem's; the rest have that rank, or rank 0 */
+    ptx_dims filter;
+    ptx_dims stride;   /* default 1 */
+    ptx_dims dilation; /* default 1 */
+    ptx_dims pad_lo;   /* negative padding crops */
+    ptx_dims pad_hi;
+    ptx_type dtype;     /* of x and w: PTX_F16, PTX_BF16, PTX_F32 (default), PTX_TF32 or PTX_F64 */
+    ptx_type out_dtype; /* PTX_NO_TYPE (default): as dtype; the 16-bit types can write PTX_F32 */
+    uint32_t layout;    /* a ptx_layout, for tensors without strides of their own */
+    uint32_t alignment; /* of x, w and y in bytes: 16 (default), or any power of two down to the
+                           size of x's elements. Every pointer is aligned to its own element. */
+    ptx_strides x_strides;
+    ptx_strides w_strides;
+    ptx_strides y_strides;    /* no two outputs may share an address */
+    uint64_t workspace_limit; /* in bytes; default UINT64_MAX. Every problem runs with 0. */
+    uint32_t algorithm;       /* a ptx_conv_algorithm to force */
+    int32_t config;           /* with `engine`, one of its configs to force; default -1 */
+    const char *engine;       /* an engine to force, for tests and tuning: names may change */
+} ptx_conv_desc;
+
+/* Writes the defaults to the first `size` bytes. */
+PTX_API void ptx_conv_desc_init(ptx_conv_desc *desc, size_t size);
+
+static inline ptx_conv_desc ptx_conv_defaults(void)
+{
+    ptx_conv_desc desc;
+    ptx_conv_desc_init(&desc, sizeof desc);
+    return desc;
+}
+
+/* Validates the descriptor and gives the output's spatial size. */
+PTX_API ptx_status ptx_conv_output_size(const ptx_conv_desc *desc, ptx_dims *out);
+
+/* Validates, chooses an engine, and generates and loads what the handle's cache lacks. */
+PTX_API ptx_status ptx_conv_plan(ptx_handle *handle, const ptx_conv_desc *desc, ptx_plan **plan);
+
+/* The plan that a handle with this target would make. It needs no driver and compiles nothing,
+ * and can be inspected but not run. */
+PTX_API ptx_status ptx_conv_plan_for(const ptx_target *target, const ptx_conv_desc *desc,
+                                     ptx_plan **plan);
+
+/* Plans through the cache, then runs. It takes only engines that fit the workspace given. */
+PTX_API ptx_status ptx_conv_run(ptx_handle *handle, const ptx_conv_desc *desc,
+                                const ptx_buffers *buffers, void *stream);
+
+/* Lists every engine and config that the descriptor allows, starting with the one that a plan
+ * takes. Writes up to `capacity` entries of `size` bytes each, and how many exist to `*count`. */
+PTX_API ptx_status ptx_conv_candidates(const ptx_target *target, const ptx_conv_desc *desc,
+                                       ptx_candidate *candidates, size_t size, int capacity,
+                                       int *count);
+
+#endif

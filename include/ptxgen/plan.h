@@ -1,0 +1,83 @@
+/* A plan is a problem made ready to run: validated, its kernels chosen, generated and loaded.
+ *
+ * Plans are immutable, may be shared between threads, and keep their handle alive.
+ */
+#ifndef PTXGEN_PLAN_H
+#define PTXGEN_PLAN_H
+
+#include <ptxgen/kernel.h>
+
+typedef struct ptx_plan ptx_plan;
+
+/* Device pointers, each to its tensor's element at index zero. */
+typedef struct ptx_buffers {
+    uint64_t struct_size;
+    const void *x;
+    const void *w;
+    const void *bias; /* one for each output channel, in the output's type */
+    void *y;          /* overlaps no other buffer */
+    void *workspace;  /* aligned to 256 bytes; may hold garbage; serves one run at a time */
+    uint64_t workspace_bytes;
+} ptx_buffers;
+
+/* Writes null pointers to the first `size` bytes. */
+PTX_API void ptx_buffers_init(ptx_buffers *buffers, size_t size);
+
+static inline ptx_buffers ptx_buffers_defaults(void)
+{
+    ptx_buffers buffers;
+    ptx_buffers_init(&buffers, sizeof buffers);
+    return buffers;
+}
+
+/* Checks the pointers and queues the kernels. It never allocates, synchronises or compiles, so it
+ * can be captured in a CUDA graph. The same plan gives the same bits on every run. */
+PTX_API ptx_status ptx_plan_run(const ptx_plan *plan, const ptx_buffers *buffers, void *stream);
+
+/* NULL is ignored. Work that is already queued is not affected. */
+PTX_API void ptx_plan_destroy(ptx_plan *plan);
+
+/* Strings in this struct and the next live as long as the plan. */
+typedef struct ptx_plan_info {
+    uint32_t struct_size;
+    int32_t kernel_count;
+    const char *algorithm;
+    const char *engine;
+    const char *config; /* the engine's choices, such as its tile, in words */
+    const char *reason; /* why this engine was taken */
+    uint64_t workspace_bytes;
+    double flops;       /* two for each product of the direct method */
+    double least_bytes; /* every tensor moved once */
+    int64_t gemm_m;     /* the problem as matrix products: output pixels, */
+    int64_t gemm_n;     /* output channels in a group, */
+    int64_t gemm_k;     /* and terms in a sum */
+} ptx_plan_info;
+
+typedef struct ptx_plan_kernel_info {
+    uint32_t struct_size;
+    int32_t uses_tensor_cores;
+    const char *name;
+    const char *arguments; /* a line for each, in order: "name type value", or its buffer */
+    const ptx_launch *launch;
+    int64_t repeat; /* launches in one run */
+} ptx_plan_kernel_info;
+
+/* Each fills in the first `size` bytes. */
+PTX_API ptx_status ptx_plan_get_info(const ptx_plan *plan, ptx_plan_info *info, size_t size);
+PTX_API ptx_status ptx_plan_get_kernel(const ptx_plan *plan, int index, ptx_plan_kernel_info *info,
+                                       size_t size);
+
+/* Generates a kernel's PTX. The caller frees `*text` with free(). */
+PTX_API ptx_status ptx_plan_get_ptx(const ptx_plan *plan, int index, char **text);
+
+/* One way to compute a problem. `engine` and `config` can be copied to a descriptor to force it. */
+typedef struct ptx_candidate {
+    uint32_t struct_size;
+    int32_t config;
+    const char *algorithm; /* these two are static */
+    const char *engine;
+    double estimate_us;
+    char description[64];
+} ptx_candidate;
+
+#endif

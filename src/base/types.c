@@ -1,0 +1,60 @@
+/* Facts about element types and SM versions. */
+#include "base/types.h"
+
+#include "base/error.h"
+#include "base/sized.h"
+#include "base/util.h"
+
+static const struct {
+    const char *name;
+    int size;
+} types[] = {
+    [PTX_PRED] = {"pred", 0}, [PTX_U8] = {"u8", 1},     [PTX_S8] = {"s8", 1},
+    [PTX_U16] = {"u16", 2},   [PTX_S16] = {"s16", 2},   [PTX_U32] = {"u32", 4},
+    [PTX_S32] = {"s32", 4},   [PTX_U64] = {"u64", 8},   [PTX_S64] = {"s64", 8},
+    [PTX_F16] = {"f16", 2},   [PTX_BF16] = {"bf16", 2}, [PTX_F32] = {"f32", 4},
+    [PTX_F64] = {"f64", 8},   [PTX_TF32] = {"tf32", 4},
+};
+
+int ptx_type_size(ptx_type type)
+{
+    return ptx_type_name(type) ? types[ptx_scalar(type)].size * ptx_lanes(type) : 0;
+}
+
+const char *ptx_type_name(ptx_type type)
+{
+    return ptx_scalar(type) < COUNT_OF(types) ? types[ptx_scalar(type)].name : NULL;
+}
+
+static const struct architecture architectures[] = {
+    {70, 60, 80, 96, 96},    {75, 63, 40, 64, 64},     {80, 70, 108, 163, 164},
+    {86, 71, 84, 99, 100},   {87, 74, 16, 163, 164},   {89, 78, 128, 99, 100},
+    {90, 78, 132, 227, 228}, {100, 86, 148, 227, 228}, {103, 88, 148, 227, 228},
+    {110, 90, 20, 227, 228}, {120, 87, 170, 99, 100},  {121, 88, 48, 99, 100},
+};
+
+const struct architecture *architecture_for(int sm)
+{
+    for (int i = COUNT_OF(architectures) - 1; i >= 0; i--)
+        if (architectures[i].sm <= sm)
+            return &architectures[i];
+    return NULL;
+}
+
+ptx_status ptx_target_init(ptx_target *target, size_t size, int sm)
+{
+    REQUIRE_POINTER(target);
+    const struct architecture *known = architecture_for(sm);
+    if (!known || known->sm != sm)
+        return FAIL(PTX_ERROR_INVALID,
+                    "sm is %d; known are 70, 75, 80, 86, 87, 89, 90, 100, 103, 110, 120 and 121",
+                    sm);
+    ptx_target typical = {
+        .sm = sm,
+        .sm_count = known->sm_count,
+        .shared_per_block = known->kib_per_block * 1024,
+        .shared_per_sm = known->kib_per_sm * 1024,
+    };
+    sized_write(target, size, &typical, sizeof typical);
+    return PTX_OK;
+}

@@ -1,0 +1,104 @@
+/* The kernel cache: a search tree under one lock, which is never held during a compile.
+ *
+ * A miss leaves an unready kernel in the tree, and other threads that want it wait. If its compile
+ * fails it is removed, and the next of them tries for itself and gets a message of its own.
+ */
+#include "driver/cache.h"
+
+#include "base/error.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int compare_keys(const void *left, const void *right)
+{
+    const struct kernel_key *a = left, *b = right;
+    return a->is_builtin != b->is_builtin ? a->is_builtin - b->is_builtin
+                                          : strcmp(a->name, b->name);
+}
+
+static void free_kernel(void *node)
+{
+    ptx_kernel *kernel = node;
+    module_unload(&kernel->module);
+    free(kernel);
+}
+
+void cache_init(struct cache *cache)
+{
+    *cache = (struct cache){.lock = PTHREAD_MUTEX_INITIALIZER, .settled = PTHREAD_COND_INITIALIZER};
+}
+
+void cache_destroy(struct cache *cache)
+{
+    tdestroy(cache->tree, free_kernel);
+    pthread_cond_destroy(&cache->settled);
+    pthread_mutex_destroy(&cache->lock);
+}
+
+static ptx_kernel *find(const struct cache *cache, const struct kernel_key *key)
+{
+    ptx_kernel **node = tfind(key, &cache->tree, compare_keys);
+    return node ? *node : NULL;
+}
+
+static ptx_status insert_unready(struct cache *cache, const struct kernel_key *key,
+                                 ptx_kernel **inserted)
+{
+    ptx_kernel *kernel = malloc(sizeof *kernel);
+    if (kernel)
+        *kernel = (ptx_kernel){.key = *key, .compiler = pthread_self()};
+    if (!kernel || !tsearch(kernel, &cache->tree, compare_keys)) {
+        free(kernel);
+        return FAIL(PTX_ERROR_NO_MEMORY, "no host memory for kernel %s", key->name);
+    }
+    cache->misses++;
+    *inserted = kernel;
+    return PTX_OK;
+}
+
+static ptx_status claim_locked(struct cache *cache, const struct kernel_key *key,
+                               ptx_kernel **kernel)
+{
+    for (*kernel = find(cache, key); *kernel && !(*kernel)->is_ready; *kernel = find(cache, key)) {
+        if (pthread_equal((*kernel)->compiler, pthread_self()))
+            return FAIL(PTX_ERROR_INVALID, "kernel %s was asked for by its own build function",
+                        key->name);
+        pthread_cond_wait(&cache->settled, &cache->lock);
+    }
+    if (!*kernel)
+        return insert_unready(cache, key, kernel);
+    cache->hits++;
+    return PTX_OK;
+}
+
+ptx_status cache_claim(struct cache *cache, const struct kernel_key *key, ptx_kernel **kernel)
+{
+    pthread_mutex_lock(&cache->lock);
+    ptx_status status = claim_locked(cache, key, kernel);
+    pthread_mutex_unlock(&cache->lock);
+    return status;
+}
+
+void cache_settle(struct cache *cache, ptx_kernel *kernel, bool loaded)
+{
+    pthread_mutex_lock(&cache->lock);
+    kernel->is_ready = loaded;
+    cache->size += loaded;
+    if (!loaded)
+        tdelete(kernel, &cache->tree, compare_keys);
+    pthread_cond_broadcast(&cache->settled);
+    pthread_mutex_unlock(&cache->lock);
+    if (!loaded)
+        free_kernel(kernel);
+}
+
+void cache_read_counts(struct cache *cache, ptx_handle_info *info)
+{
+    pthread_mutex_lock(&cache->lock);
+    info->cache_hits = cache->hits;
+    info->cache_misses = cache->misses;
+    info->cache_size = cache->size;
+    pthread_mutex_unlock(&cache->lock);
+}

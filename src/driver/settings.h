@@ -1,0 +1,21 @@
+/* A handle's options, validated, with the environment filling in what the caller left open. */
+#ifndef PTXGEN_DRIVER_SETTINGS_H
+#define PTXGEN_DRIVER_SETTINGS_H
+
+#include <ptxgen/handle.h>
+
+#include <stdbool.h>
+
+struct settings {
+    int device;
+    int sm;     /* 0: the device's */
+    int sim_sm; /* 0: whatever the simulator's context plays */
+    bool simulator;
+    bool log;
+    const char *dump_dir; /* borrowed from the caller or the environment; "": no dumps */
+};
+
+/* `options` may be NULL. */
+ptx_status settings_read(struct settings *settings, const ptx_handle_options *options);
+
+#endif

@@ -8,5 +8,4 @@ add_subdirectory(ptxgen)
 add_subdirectory(driver)
 add_subdirectory(ops)
 
-add_library(ptxgen SHARED $<TARGET_OBJECTS:ptxgen_objects>)
-target_include_directories(ptxgen PUBLIC ${PROJECT_SOURCE_DIR}/include)
+include(${PROJECT_SOURCE_DIR}/cmake/libraries.cmake)

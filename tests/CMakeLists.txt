@@ -1,13 +1,33 @@
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
 
-# ptxgen_test(NAME SOURCES ... [LIBRARIES ...]) builds one cmocka program and registers it.
+add_library(test_support STATIC support/device.c)
+target_include_directories(test_support PUBLIC
+  ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/tests ${CMOCKA_INCLUDE_DIR})
+
+# ptxgen_device_test(NAME COMMAND ...) registers a command twice: NAME runs on the simulator, and
+# NAME_gpu, labelled gpu, on the GPU. Exit status 77 shows as a skip.
+function(ptxgen_device_test name)
+  add_test(NAME ${name} ${ARGN})
+  add_test(NAME ${name}_gpu ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT PTXGEN_DRIVER=sim)
+  set_tests_properties(${name}_gpu PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT PTXGEN_DRIVER=cuda
+                       LABELS gpu)
+endfunction()
+
+# ptxgen_test(NAME [DEVICE] SOURCES ... [LIBRARIES ...]) builds one cmocka program and registers it.
+# With DEVICE it links test_support, and runs on both the simulator and the GPU.
 function(ptxgen_test name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(ARG "DEVICE" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests ${CMOCKA_INCLUDE_DIR})
-  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} ${CMOCKA_LIBRARY} Threads::Threads m)
+  target_link_libraries(${name} PRIVATE $<$<BOOL:${ARG_DEVICE}>:test_support> ${ARG_LIBRARIES}
+                        ${CMOCKA_LIBRARY} Threads::Threads m)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+  if(ARG_DEVICE)
+    ptxgen_device_test(${name} COMMAND ${name})
+  else()
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT PTXGEN_DRIVER=sim)
+  endif()
 endfunction()

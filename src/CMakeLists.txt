@@ -9,3 +9,5 @@ add_subdirectory(driver)
 add_subdirectory(ops)
 
 include(${PROJECT_SOURCE_DIR}/cmake/libraries.cmake)
+
+add_subdirectory(check)

@@ -1,0 +1,143 @@
+"""The part of the C API that the benchmark needs, through ctypes. It does not import PyTorch."""
+
+import ctypes
+from ctypes import (
+    byref,
+    c_char_p,
+    c_double,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+    sizeof,
+)
+from pathlib import Path
+
+from cases import LAYOUTS, Case
+
+TYPES = {"f16": 10, "bf16": 11, "f32": 12, "f64": 13, "tf32": 14}
+SIZES_FLAGS = {"runtime": 0, "specialized": 4}
+
+
+class LibraryError(RuntimeError):
+    pass
+
+
+class Dims(ctypes.Structure):
+    _fields_ = (("rank", c_int64), ("at", c_int64 * 3))
+
+
+class HandleOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("device", c_int32),
+        ("sm", c_int32),
+        ("log", c_int32),
+        ("dump_dir", c_char_p),
+        ("driver", c_char_p),
+        ("sim_sm", c_int64),
+    )
+
+
+class ConvDesc(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("flags", c_uint32),
+        ("batch", c_int64),
+        ("in_channels", c_int64),
+        ("out_channels", c_int64),
+        ("groups", c_int64),
+        ("size", Dims),
+        ("filter", Dims),
+        ("stride", Dims),
+        ("dilation", Dims),
+        ("pad_lo", Dims),
+        ("pad_hi", Dims),
+        ("dtype", c_uint32),
+        ("out_dtype", c_uint32),
+        ("layout", c_uint32),
+        ("alignment", c_uint32),
+        ("strides", c_int64 * 6 * 3),
+        ("workspace_limit", c_uint64),
+        ("algorithm", c_uint32),
+        ("config", c_int32),
+        ("engine", c_char_p),
+    )
+
+
+class PlanInfo(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("kernel_count", c_int32),
+        ("algorithm", c_char_p),
+        ("engine", c_char_p),
+        ("config", c_char_p),
+        ("reason", c_char_p),
+        ("workspace_bytes", c_uint64),
+        ("flops", c_double),
+        ("least_bytes", c_double),
+        ("gemm", c_int64 * 3),
+    )
+
+
+class Buffers(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", c_void_p),
+        ("w", c_void_p),
+        ("bias", c_void_p),
+        ("y", c_void_p),
+        ("workspace", c_void_p),
+        ("workspace_bytes", c_uint64),
+    )
+
+
+class Library:
+    """libptxgen, with a handle on the primary context of device 0, which PyTorch shares."""
+
+    def __init__(self, path: Path, sm: int) -> None:
+        self.api = ctypes.CDLL(str(path.resolve()))
+        self.api.ptx_last_error.restype = c_char_p
+        options = HandleOptions()
+        self.api.ptx_handle_options_init(byref(options), c_size_t(sizeof(options)))
+        options.device, options.sm = 0, sm
+        self.handle = c_void_p()
+        self.check(self.api.ptx_handle_create(byref(options), byref(self.handle)))
+
+    def check(self, status: int) -> None:
+        if status != 0:
+            raise LibraryError(self.api.ptx_last_error().decode())
+
+    def describe(self, case: Case, sizes: str) -> ConvDesc:
+        desc = ConvDesc()
+        self.api.ptx_conv_desc_init(byref(desc), c_size_t(sizeof(desc)))
+        desc.flags = SIZES_FLAGS[sizes]
+        desc.batch, desc.groups = case.n, case.groups
+        desc.in_channels, desc.out_channels = case.c, case.k
+        desc.dtype, desc.layout = TYPES[case.dtype], LAYOUTS.index(case.layout)
+        for field in ("size", "filter", "stride", "dilation", "pad_lo", "pad_hi"):
+            setattr(desc, field, Dims(len(case.size), getattr(case, field)[:3]))
+        return desc
+
+
+class Plan:
+    def __init__(self, library: Library, case: Case, sizes: str) -> None:
+        self.library = library
+        self.pointer = c_void_p()
+        desc, info = library.describe(case, sizes), PlanInfo()
+        api = library.api
+        library.check(api.ptx_conv_plan(library.handle, byref(desc), byref(self.pointer)))
+        library.check(api.ptx_plan_get_info(self.pointer, byref(info), c_size_t(sizeof(info))))
+        self.engine: str = info.engine.decode()
+        self.config: str = info.config.decode()
+        self.workspace_bytes: int = info.workspace_bytes
+
+    def __del__(self) -> None:
+        self.library.api.ptx_plan_destroy(self.pointer)
+
+    def run(self, x: int, w: int, y: int, workspace: int, stream: int) -> None:
+        buffers = Buffers(sizeof(Buffers), x, w, None, y, workspace, self.workspace_bytes)
+        status = self.library.api.ptx_plan_run(self.pointer, byref(buffers), c_void_p(stream))
+        self.library.check(status)

@@ -1,0 +1,144 @@
+"""Reads case tables into convolutions, and picks rows by the values in their columns."""
+
+import csv
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+Row = dict[str, str]
+Dims = tuple[int, ...]
+
+ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "tf32": 4, "f64": 8}
+LAYOUTS = ("nchw", "nhwc")
+REQUIRED = ("c", "in", "k", "filter")
+DEFAULTS = {
+    "family": "all",
+    "name": "",
+    "pass": "fwd",
+    "dtype": "f32",
+    "layout": "nchw",
+    "n": "1",
+    "stride": "1",
+    "pad_lo": "0",
+    "pad_hi": "0",
+    "dilation": "1",
+    "groups": "1",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A forward convolution. Shapes run N, C, spatial, whatever the layout."""
+
+    family: str
+    name: str
+    dtype: str
+    layout: str
+    n: int
+    c: int
+    k: int
+    groups: int
+    size: Dims
+    filter: Dims
+    stride: Dims
+    pad_lo: Dims
+    pad_hi: Dims
+    dilation: Dims
+
+    @property
+    def out(self) -> Dims:
+        return tuple(
+            (size + self.pad_lo[i] + self.pad_hi[i] - self.dilation[i] * (self.filter[i] - 1) - 1)
+            // self.stride[i]
+            + 1
+            for i, size in enumerate(self.size)
+        )
+
+    @property
+    def x_shape(self) -> Dims:
+        return (self.n, self.c, *self.size)
+
+    @property
+    def w_shape(self) -> Dims:
+        return (self.k, self.c // self.groups, *self.filter)
+
+    @property
+    def y_shape(self) -> Dims:
+        return (self.n, self.k, *self.out)
+
+    @property
+    def least_bytes(self) -> int:
+        elements = sum(map(math.prod, (self.x_shape, self.w_shape, self.y_shape)))
+        return elements * ELEMENT_BYTES[self.dtype]
+
+    @property
+    def flops(self) -> int:
+        return 2 * math.prod(self.y_shape) * math.prod(self.w_shape[1:])
+
+    def __str__(self) -> str:
+        return f"{self.family}/{self.name} {self.dtype} {self.layout}"
+
+
+def parse_case(row: Row) -> Case:
+    if unknown := row.keys() - {*DEFAULTS, *REQUIRED, "multiplier"}:
+        raise ValueError(f"unknown columns: {', '.join(sorted(unknown))}")
+    if missing := set(REQUIRED) - row.keys():
+        raise ValueError(f"missing columns: {', '.join(sorted(missing))}")
+    if row["dtype"] not in ELEMENT_BYTES or row["layout"] not in LAYOUTS:
+        raise ValueError(f"unknown dtype or layout: {row['dtype']} {row['layout']}")
+    rank = row["in"].count("x") + 1
+
+    def dims(column: str) -> Dims:
+        values = tuple(map(int, row[column].split("x")))
+        if len(values) not in (1, rank):
+            raise ValueError(f"{column} is {row[column]}, but the rank is {rank}")
+        return values * (rank // len(values))
+
+    return Case(
+        family=row["family"],
+        name=row["name"],
+        dtype=row["dtype"],
+        layout=row["layout"],
+        n=int(row["n"]),
+        c=int(row["c"]),
+        k=int(row["k"]),
+        groups=int(row["groups"]),
+        size=dims("in"),
+        filter=dims("filter"),
+        stride=dims("stride"),
+        pad_lo=dims("pad_lo"),
+        pad_hi=dims("pad_hi"),
+        dilation=dims("dilation"),
+    )
+
+
+def operation(row: Row) -> str:
+    return "resize" if "mode" in row else row["pass"]
+
+
+def read_table(path: Path) -> dict[str, Row]:
+    """Gives each row by where it stands, with the defaults and the derived `multiplier` added."""
+    rows = {}
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        reader = csv.reader(file, delimiter="\t")
+        header = next(reader, [])
+        for cells in filter(any, reader):
+            where = f"{path}, line {reader.line_num}"
+            if len(cells) != len(header):
+                raise ValueError(f"{where}: {len(cells)} cells, but {len(header)} columns")
+            row = rows[where] = DEFAULTS | dict(zip(header, cells, strict=True))
+            if row.get("k", "").isdigit() and row["groups"].isdigit() and int(row["groups"]):
+                row["multiplier"] = str(int(row["k"]) // int(row["groups"]))
+    return rows
+
+
+class Selection:
+    """Conditions of the form COLUMN=VALUE[,VALUE], with spaces between them. All must hold."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        conditions = (condition.split("=") for condition in text.split())
+        self.conditions = [(column, values.split(",")) for column, values in conditions]
+
+    def matches(self, row: Row) -> bool:
+        return all(row.get(column) in values for column, values in self.conditions)

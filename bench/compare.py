@@ -1,0 +1,169 @@
+#!/usr/bin/env python3
+"""Times ptxgen beside the fastest PyTorch route, in one process, on tables of convolutions."""
+
+import argparse
+import contextlib
+import csv
+import importlib
+import multiprocessing
+import os
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from binding import Library, LibraryError, Plan
+from cases import Case, Row, Selection, operation, parse_case, read_table
+from results import COLUMNS, Result, print_row, print_summary
+
+HERE = Path(__file__).resolve().parent
+SIZES = {
+    "specialized": ["specialized"],
+    "runtime": ["runtime"],
+    "both": ["specialized", "runtime"],
+}
+MOST_COMPILERS = 8
+PLANS_PER_COMPILER = 4
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add(
+        "tables",
+        nargs="*",
+        type=Path,
+        default=[HERE / "conv_speed.tsv"],
+        metavar="TABLE.tsv",
+    )
+    add(
+        "--select",
+        type=Selection,
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE[,VALUE]",
+        help="run only the rows that match; may be repeated",
+    )
+    add(
+        "--group",
+        type=Selection,
+        action="append",
+        default=[],
+        metavar="'COLUMN=VALUE ...'",
+        help="run the rows that match any group, and give each group's means; may be repeated",
+    )
+    add(
+        "--sizes",
+        choices=SIZES,
+        default="specialized",
+        help="how plans take their sizes",
+    )
+    add("--sm", type=int, default=0, help="generate code for this SM version")
+    add("--runs", type=int, default=1, help="report the median of this many timings")
+    add(
+        "--no-peer",
+        action="store_true",
+        help="check against PyTorch, but do not time it",
+    )
+    add(
+        "--output",
+        type=Path,
+        default=os.devnull,
+        metavar="FILE.tsv",
+        help="a table of results",
+    )
+    add("--library", type=Path, default=HERE.parent / "build/libptxgen.so")
+    arguments = parser.parse_args()
+    if arguments.runs < 1:
+        parser.error("--runs must be at least 1")
+    return arguments
+
+
+def is_chosen(row: Row, arguments: argparse.Namespace) -> bool:
+    in_a_group = not arguments.group or any(group.matches(row) for group in arguments.group)
+    return in_a_group and all(selection.matches(row) for selection in arguments.select)
+
+
+def load_cases(arguments: argparse.Namespace) -> dict[Case, Row]:
+    cases = {}
+    skipped: Counter[str] = Counter()
+    for where, row in (item for table in arguments.tables for item in read_table(table).items()):
+        if not is_chosen(row, arguments):
+            continue
+        if operation(row) != "fwd":
+            skipped[operation(row)] += 1
+            continue
+        try:
+            cases[parse_case(row)] = row
+        except ValueError as error:
+            raise ValueError(f"{where}: {error}") from None
+    for name, count in skipped.items():
+        print(f"Skipping {count} {name} rows: the library has no {name}.")
+    if not cases:
+        raise ValueError("no forward convolution is selected")
+    return cases
+
+
+def compile_plans(path: Path, sm: int, plans: Sequence[tuple[Case, str]]) -> None:
+    library = Library(path, sm)
+    for case, sizes in plans:
+        with contextlib.suppress(LibraryError):  # The measurement meets it again, and reports it.
+            Plan(library, case, sizes)
+
+
+def compile_while_torch_loads(cases: Sequence[Case], arguments: argparse.Namespace) -> None:
+    """Child processes fill the driver's disk cache. They fork before this one touches CUDA."""
+    plans = [(case, sizes) for case in cases for sizes in SIZES[arguments.sizes]]
+    count = min(MOST_COMPILERS, 1 + len(plans) // PLANS_PER_COMPILER)
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
+        for first in range(count):
+            pool.submit(compile_plans, arguments.library, arguments.sm, plans[first::count])
+        importlib.import_module("torch")
+
+
+def compare(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Result]:
+    """Prints each result as it comes, or why there is none."""
+    import measure
+
+    library = Library(arguments.library, arguments.sm)
+    sizes = SIZES[arguments.sizes]
+    comparison = measure.Comparison(library, sizes, arguments.runs, not arguments.no_peer)
+    card = measure.card_name()
+    results = []
+    with arguments.output.open("w", buffering=1, encoding="utf-8", newline="") as file:
+        table = csv.writer(file, delimiter="\t", lineterminator="\n")
+        table.writerow([*COLUMNS, "card"])
+        print(f"{card}; {measure.peer_versions()}")
+        print_row(list(COLUMNS))
+        for case in cases:
+            try:
+                found = comparison.measure(case)
+            except RuntimeError as error:
+                print(f"FAILED {case}: {error}", flush=True)
+                continue
+            for result in found:
+                print_row(result.cells())
+                table.writerow([*result.cells(), card])
+            results += found
+    return results
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    try:
+        rows = load_cases(arguments)
+        compile_while_torch_loads(list(rows), arguments)
+        results = compare(list(rows), arguments)
+    except (OSError, ValueError, ImportError, LibraryError) as error:
+        print(f"compare.py: {error}", file=sys.stderr)
+        return 2
+    groups = {g.text: {case for case in rows if g.matches(rows[case])} for g in arguments.group}
+    print_summary(results, groups)
+    failed = len(rows.keys() - {result.case for result in results})
+    print(f"\n{len(rows) - failed} cases timed, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,164 @@
+/* Turns a table's rows into cases. Options supply the fields that it has no column for. */
+#include "cli/cases.h"
+
+#include "check/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+/* A spreadsheet may save empty columns. They have no name, and must stay empty. */
+enum { UNNAMED = -1 };
+
+struct header {
+    int count;
+    int fields[TABLE_COLUMNS];
+    bool has[FIELD_COUNT];
+};
+
+static void append(struct cases *cases, const struct conv_case *item)
+{
+    if (cases->count == cases->capacity) {
+        cases->capacity = 2 * cases->capacity + 1;
+        cases->items = check_resize(cases->items, cases->capacity * sizeof *item);
+    }
+    cases->items[cases->count++] = *item;
+}
+
+static bool set_fields(struct conv_case *item, const char *const texts[FIELD_COUNT])
+{
+    for (int field = 0; field < FIELD_COUNT; field++)
+        if (texts[field] && !case_set(item, field, texts[field]))
+            return false;
+    return true;
+}
+
+static bool read_header(struct table *table, struct header *header)
+{
+    struct table_row row;
+    if (!table_read(table, &row))
+        return false;
+    if (row.count == 0)
+        return complain((struct origin){table->origin.path}, "the table is empty");
+    *header = (struct header){.count = row.count};
+    for (int i = 0; i < row.count; i++) {
+        const char *name = row.cells[i];
+        int field = header->fields[i] = *name ? field_find(name, strlen(name)) : UNNAMED;
+        if (!*name)
+            continue;
+        if (field < 0)
+            return complain(row.origin,
+                            "unknown column \"%.60s\"; the first row must name the columns, "
+                            "as ptxgen --help names the options",
+                            name);
+        if (header->has[field])
+            return complain(row.origin, "the column \"%s\" appears twice", name);
+        header->has[field] = true;
+    }
+    return true;
+}
+
+static bool fit_options_to_header(const struct options *options, const struct header *header)
+{
+    struct origin file = {options->cases};
+    for (int i = 0; i < options->selection_count; i++)
+        if (!header->has[options->selections[i].field])
+            return complain(file, "--select names the column %s, which the table lacks",
+                            field_name(options->selections[i].field));
+    for (int field = 0; field < FIELD_COUNT; field++)
+        if (options->fields[field] && header->has[field])
+            complain(file, "--%s has no effect, as the table has that column", field_name(field));
+    return true;
+}
+
+static bool sort_cells(const struct header *header, const struct table_row *row,
+                       const char *texts[FIELD_COUNT])
+{
+    if (row->count != header->count)
+        return complain(row->origin, "the row has %d cells, but the header has %d", row->count,
+                        header->count);
+    for (int i = 0; i < row->count; i++) {
+        if (header->fields[i] != UNNAMED)
+            texts[header->fields[i]] = row->cells[i];
+        else if (*row->cells[i])
+            return complain(row->origin, "column %d holds \"%.60s\", but has no name", i + 1,
+                            row->cells[i]);
+    }
+    return true;
+}
+
+static bool is_listed(const char *text, const char *list)
+{
+    for (size_t length = strlen(text);; list++) {
+        if (strncasecmp(list, text, length) == 0 && (list[length] == ',' || !list[length]))
+            return true;
+        list = strchr(list, ',');
+        if (!list)
+            return false;
+    }
+}
+
+static bool is_selected(const struct options *options, const char *const texts[FIELD_COUNT])
+{
+    for (int i = 0; i < options->selection_count; i++) {
+        const char *text = texts[options->selections[i].field];
+        if (!text || !is_listed(text, options->selections[i].values))
+            return false;
+    }
+    return true;
+}
+
+/* Every row must parse, and every selected one must be valid, whichever shard it falls in. */
+static bool read_rows(struct cases *cases, const struct options *options,
+                      const struct header *header, const struct conv_case *base, int64_t *selected)
+{
+    struct table_row row;
+    while (table_read(&cases->table, &row)) {
+        if (row.count == 0)
+            return true;
+        const char *texts[FIELD_COUNT] = {0};
+        struct conv_case item = *base;
+        item.origin = row.origin;
+        if (!sort_cells(header, &row, texts) || !set_fields(&item, texts))
+            return false;
+        if (!is_selected(options, texts))
+            continue;
+        if (!case_validate(&item))
+            return false;
+        if ((*selected)++ % options->shards == options->shard)
+            append(cases, &item);
+    }
+    return false;
+}
+
+static bool load_table(struct cases *cases, const struct options *options,
+                       const struct conv_case *base)
+{
+    struct header header = {0};
+    int64_t selected = 0;
+    if (!table_open(&cases->table, options->cases) || !read_header(&cases->table, &header) ||
+        !fit_options_to_header(options, &header) ||
+        !read_rows(cases, options, &header, base, &selected))
+        return false;
+    return selected > 0 ||
+           complain((struct origin){options->cases}, "%s",
+                    options->selection_count ? "no row matches --select" : "the table has no rows");
+}
+
+bool cases_load(struct cases *cases, const struct options *options)
+{
+    *cases = (struct cases){0};
+    struct conv_case base = case_defaults();
+    if (!set_fields(&base, options->fields))
+        return false;
+    if (options->cases)
+        return load_table(cases, options, &base);
+    append(cases, &base);
+    return case_validate(&base);
+}
+
+void cases_free(struct cases *cases)
+{
+    free(cases->items);
+    table_close(&cases->table);
+}

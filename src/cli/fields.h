@@ -1,0 +1,52 @@
+/* The fields of a case. Each is both an option (--pad-lo) and a column of a table (pad_lo). */
+#ifndef CLI_FIELDS_H
+#define CLI_FIELDS_H
+
+#include "cli/report.h"
+
+#include <ptxgen/conv.h>
+
+#include <stdio.h>
+
+enum { FIELD_COUNT = 25 };
+
+enum pass { PASS_FORWARD, PASS_DATA_GRADIENT, PASS_WEIGHT_GRADIENT };
+
+/* Its strings belong to the command line or to the table. */
+struct conv_case {
+    struct origin origin;
+    const char *family, *name;
+    uint32_t pass;
+    ptx_conv_desc desc;
+    uint32_t given; /* a bit for each field that was set */
+};
+
+struct conv_case case_defaults(void);
+
+/* The option's name, such as "pad-lo". */
+const char *field_name(int field);
+
+/* Whether the option stands alone, as --bias does. */
+bool field_is_flag(int field);
+
+/* Ignores case, and takes a space, a hyphen and an underscore alike. -1 if there is none. */
+int field_find(const char *name, size_t length);
+
+/* Complains and returns false if the text does not fit the field. */
+bool case_set(struct conv_case *item, int field, const char *text);
+
+/* Complains and returns false if a field is missing or the library refuses the problem. */
+bool case_validate(const struct conv_case *item);
+
+/* Prints the labels, type and layout, such as "dense/resnet50_56 f16 nhwc". */
+void case_print_label(const struct conv_case *item, FILE *out);
+
+/* Prints the options that state the same problem, each after a space. */
+void case_print_options(const struct conv_case *item, FILE *out);
+
+const char *layout_name(int layout);
+
+/* A decimal integer that fills the text. */
+bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *value);
+
+#endif

@@ -1,0 +1,69 @@
+/* The text of --help. docs/command.md is the longer manual. */
+#include "cli/help.h"
+
+static const char verbs[] =
+    "usage: ptxgen emit|explain|check|bench conv PROBLEM [OPTION...]\n"
+    "       ptxgen emit|explain|check|bench --cases FILE [PROBLEM] [OPTION...]\n"
+    "       ptxgen info\n"
+    "\n"
+    "  emit      print the PTX; needs no driver\n"
+    "  explain   show what a plan takes and why; needs no driver\n"
+    "  check     run, and compare with a float64 reference\n"
+    "  bench     check, then time on the GPU\n"
+    "  info      describe the driver, the device and the target\n"
+    "\n"
+    "Example:\n"
+    "  ptxgen explain conv --n 32 --c 256 --in 56x56 --k 256 --filter 3 --pad 1 \\\n"
+    "      --dtype f16 --layout nhwc\n";
+
+static const char problem[] =
+    "The problem. A SIZE is W, HxW or DxHxW; after --in, one number serves all axes.\n"
+    "  --c N, --k N           input and output channels (required)\n"
+    "  --in SIZE              the input's spatial size (required)\n"
+    "  --filter SIZE          (required)\n"
+    "  --n N                  batch (1)\n"
+    "  --groups N             (1)\n"
+    "  --stride SIZE          (1)\n"
+    "  --dilation SIZE        (1)\n"
+    "  --pad SIZE             on both sides (0); negative padding crops\n"
+    "  --pad-lo SIZE, --pad-hi SIZE\n"
+    "  --bias                 add a bias to each output channel\n"
+    "  --dtype TYPE           f16, bf16, f32, tf32 or f64 (f32)\n"
+    "  --out-dtype TYPE       f32, for 16-bit inputs (as --dtype)\n"
+    "  --layout nchw|nhwc     (nchw)\n"
+    "  --alignment BYTES      of the pointers (16)\n"
+    "  --pass fwd\n"
+    "  --algo NAME            force an algorithm, such as direct or implicit_gemm\n"
+    "  --engine NAME          force an engine; explain lists them\n"
+    "  --config N             force one of that engine's configs\n"
+    "  --strict               rule out engines that spread a NaN or round differently\n"
+    "  --specialize           compile the batch and spatial sizes in\n"
+    "  --workspace-limit BYTES\n"
+    "  --family TEXT, --name TEXT   labels\n";
+
+static const char options[] =
+    "Options:\n"
+    "  --cases FILE           a table of problems, split by tabs, commas or semicolons.\n"
+    "                         Columns are named as above (pad_lo); options supply the rest\n"
+    "  --select COLUMN=VALUE[,VALUE]   only the rows that match; may be repeated\n"
+    "  --shard I/N            only every Nth of those rows, with I from 0 to N - 1\n"
+    "  --sm N                 the SM version to generate for (the device's, else 90)\n"
+    "  --dir DIR              emit: write NAME.ptx for each kernel, with its launch\n"
+    "  --all                  check, bench: the best config of every engine that applies\n"
+    "  --all-configs          check, bench: every config of every engine that applies\n"
+    "  --seed N               check, bench: other random data\n"
+    "  --integers             check: use small integers, and demand exact results\n"
+    "  --no-guards            check: leave the bounds to a memory checker\n"
+    "  --help, --version\n"
+    "\n"
+    "Environment:\n"
+    "  PTXGEN_DRIVER=sim      run on the CPU simulator\n"
+    "  PTXGEN_DUMP=DIR        write each kernel's PTX there before it is loaded\n"
+    "  PTXGEN_LOG=1           log choices and compiles\n"
+    "\n"
+    "Exit status: 0 done, 1 a check or the device failed, 2 bad input.\n";
+
+void print_help(FILE *out)
+{
+    fprintf(out, "%s\n%s\n%s", verbs, problem, options);
+}

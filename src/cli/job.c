@@ -1,0 +1,74 @@
+/* Finds the device or the target, and takes a verb through the cases. */
+#include "cli/job.h"
+
+#include "check/memory.h"
+
+#include <sys/param.h>
+
+enum { DEFAULT_SM = 90 };
+
+static ptx_status open_device(struct job *job)
+{
+    ptx_handle_options options = ptx_handle_defaults();
+    options.sm = (int32_t)job->options->sm;
+    options.sim_sm = job->options->sm;
+    CHECK_TRY(ptx_handle_create(&options, &job->handle));
+    job->target = *ptx_handle_target(job->handle);
+    return ptx_handle_get_info(job->handle, &job->device, sizeof job->device);
+}
+
+static ptx_status take_typical_target(struct job *job)
+{
+    int sm = job->options->sm ? (int)job->options->sm : DEFAULT_SM;
+    return ptx_target_init(&job->target, sizeof job->target, sm);
+}
+
+enum outcome job_open_device(struct job *job)
+{
+    job->check = job->options->check;
+    job->check.patterns = check_patterns_create();
+    /* An unknown --sm is bad input, also on a machine without a driver. */
+    ptx_status status = take_typical_target(job);
+    return report_status(command_line, status == PTX_OK ? open_device(job) : status);
+}
+
+enum outcome job_open_target(struct job *job)
+{
+    ptx_status status = job->options->sm ? PTX_ERROR_NO_DRIVER : open_device(job);
+    if (status == PTX_ERROR_NO_DRIVER)
+        status = take_typical_target(job);
+    return report_status(command_line, status);
+}
+
+void job_close(struct job *job)
+{
+    check_patterns_destroy(job->check.patterns);
+    ptx_handle_destroy(job->handle);
+}
+
+enum outcome job_each_case(struct job *job, case_fn run)
+{
+    enum outcome worst = OUTCOME_DONE;
+    for (int64_t i = 0; i < job->cases->count; i++) {
+        const struct conv_case *item = &job->cases->items[i];
+        ptx_status status = run(job, item);
+        enum outcome outcome = report_status(item->origin, status);
+        worst = MAX(worst, outcome);
+        long long left = job->cases->count - 1 - i;
+        if (status == PTX_ERROR_DRIVER && left > 0) {
+            complain(command_line, "the device has failed; cases not run: %lld", left);
+            break;
+        }
+    }
+    return job->failed ? MAX(worst, OUTCOME_FAILED) : worst;
+}
+
+ptx_status job_candidates(const struct job *job, const ptx_conv_desc *desc,
+                          ptx_candidate **candidates, int *count)
+{
+    const size_t size = sizeof(ptx_candidate);
+    *candidates = NULL;
+    CHECK_TRY(ptx_conv_candidates(&job->target, desc, NULL, size, 0, count));
+    *candidates = check_resize(NULL, *count * size);
+    return ptx_conv_candidates(&job->target, desc, *candidates, size, *count, count);
+}

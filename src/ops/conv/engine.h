@@ -1,0 +1,32 @@
+/* An engine is one way to compute a convolution: a row of the table in engines.c. Planning, the
+ * command and the tests cover whatever is in that table. An engine sees a target, never a device.
+ */
+#ifndef PTXGEN_OPS_CONV_ENGINE_H
+#define PTXGEN_OPS_CONV_ENGINE_H
+
+#include "ops/conv/problem.h"
+#include "ops/plan/choice.h"
+
+struct conv_engine {
+    const char *name;
+    ptx_conv_algorithm algorithm;
+
+    /* Offers its configs, each with an estimate. If it has none, it may say what it needs. */
+    const char *(*list)(const struct conv_problem *p, struct choices *choices);
+
+    void (*describe)(const void *config, char *text, size_t size);
+    void (*append)(const struct conv_problem *p, const void *config, struct recipe *recipe);
+};
+
+/* Ends with NULL. */
+extern const struct conv_engine *const conv_engines[];
+
+/* Appends the steps of the best engine for a subproblem. `workspace_limit` is what is left. */
+void conv_append_best(const struct conv_problem *p, uint64_t workspace_limit,
+                      struct recipe *recipe);
+
+/* ptx_conv_plan or ptx_conv_plan_for, with a table of the caller's. */
+ptx_status conv_plan_among(const struct conv_engine *const *engines, ptx_handle *handle,
+                           const ptx_target *target, const ptx_conv_desc *desc, ptx_plan **plan);
+
+#endif

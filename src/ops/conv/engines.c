@@ -1,0 +1,15 @@
+/* The table of engines. Of equal estimates, the earlier row wins. */
+#include "ops/conv/engine.h"
+
+extern const struct conv_engine depthwise_window_engine;
+extern const struct conv_engine pointwise_wgmma_engine;
+extern const struct conv_engine implicit_wgmma_engine;
+extern const struct conv_engine general_engine;
+
+const struct conv_engine *const conv_engines[] = {
+    &depthwise_window_engine,
+    &pointwise_wgmma_engine,
+    &implicit_wgmma_engine,
+    &general_engine,
+    NULL,
+};

@@ -1,0 +1,71 @@
+/* Facts that follow from a problem, for every engine to share. */
+#include "base/util.h"
+#include "ops/conv/problem.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+int64_t conv_pixels(const struct conv_problem *p)
+{
+    return view_elements(&p->y) / p->y.extent[AXIS_C];
+}
+
+int64_t conv_group_outputs(const struct conv_problem *p)
+{
+    return p->y.extent[AXIS_C] / p->groups;
+}
+
+int64_t conv_terms(const struct conv_problem *p)
+{
+    return p->w.extent[AXIS_C] * window_taps(&p->window);
+}
+
+double conv_flops(const struct conv_problem *p)
+{
+    return 2.0 * (double)view_elements(&p->y) * (double)conv_terms(p);
+}
+
+double conv_bytes(const struct conv_problem *p)
+{
+    return (double)(view_bytes(&p->x) + view_bytes(&p->w) + view_bytes(&p->y));
+}
+
+bool conv_has_modest_axes(const struct conv_problem *p)
+{
+    enum { LONGEST = 1 << 30, WIDEST_STEP = 1 << 16 };
+    const struct window *window = &p->window;
+    for (int axis = 0; axis < AXES; axis++)
+        if (p->x.extent[axis] > LONGEST || window->stride[axis] > WIDEST_STEP ||
+            window->dilation[axis] > WIDEST_STEP ||
+            window_span(window, axis, p->y.extent[axis]) + llabs(window->pad[axis]) > LONGEST)
+            return false;
+    return true;
+}
+
+void step_conv_tensors(struct step *step, const struct conv_problem *p, const int32_t tile[AXES])
+{
+    int64_t past_x[AXES], past_y[AXES];
+    for (int axis = 0; axis < AXES; axis++) {
+        past_y[axis] = tile ? tile[axis] : 0;
+        int64_t reach = window_span(&p->window, axis, p->y.extent[axis] + past_y[axis]);
+        past_x[axis] = llabs(p->window.pad[axis]) + max64(reach - p->x.extent[axis], 0);
+    }
+    step_tensor(step, "x", &p->x, false, past_x);
+    step_fixed_tensor(step, "w", &p->w, false);
+    step_tensor(step, "y", &p->y, true, past_y);
+    step_epilogue(step, &p->epilogue);
+}
+
+struct conv_name conv_name(const struct conv_problem *p, const char *family)
+{
+    char filter[32];
+    int length = 0;
+    for (int axis = AXES - p->x.rank; axis < AXES; axis++)
+        length += snprintf(filter + length, sizeof filter - (size_t)length, "%s%d",
+                           length ? "x" : "", p->window.taps[axis]);
+    bool channels_last = p->y.stride[AXIS_C] == 1 && p->y.extent[AXIS_C] > 1;
+    struct conv_name name;
+    snprintf(name.text, sizeof name.text, "%s_%s_%s_%s", family, filter, ptx_type_name(p->math),
+             channels_last ? "nhwc" : "nchw");
+    return name;
+}

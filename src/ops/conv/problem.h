@@ -1,0 +1,69 @@
+/* A convolution in the one form that engines see. They test strides, never a layout's name. */
+#ifndef PTXGEN_OPS_CONV_PROBLEM_H
+#define PTXGEN_OPS_CONV_PROBLEM_H
+
+#include "ops/conv/epilogue.h"
+#include "ops/plan/view.h"
+
+#include <ptxgen/conv.h>
+
+/* Output o and tap t meet input o * stride + t * dilation - pad. Arrays go by axis, and N and C
+ * have a window of one tap. High padding is implied by the output's extent. Fit for a spec. */
+struct window {
+    int32_t taps[AXES], stride[AXES], dilation[AXES], pad[AXES];
+};
+
+struct conv_problem {
+    struct view x, w, y;
+    struct window window;
+    int64_t groups;
+    ptx_type math; /* the type of the factors: x's own, or PTX_TF32 */
+    bool strict;
+    struct epilogue epilogue;
+};
+
+/* Validates a descriptor that sized_read has copied. */
+ptx_status conv_lower(const ptx_conv_desc *desc, struct conv_problem *problem);
+
+/* Past this many terms, a sum must be folded into a second accumulator. */
+enum { LONGEST_SUM = 16384 };
+
+static inline int64_t window_taps(const struct window *window)
+{
+    return (int64_t)window->taps[AXIS_D] * window->taps[AXIS_H] * window->taps[AXIS_W];
+}
+
+/* The inputs that `outputs` neighbouring outputs reach over. */
+static inline int64_t window_span(const struct window *window, int axis, int64_t outputs)
+{
+    return (outputs - 1) * window->stride[axis] +
+           (int64_t)(window->taps[axis] - 1) * window->dilation[axis] + 1;
+}
+
+static inline ptx_type sum_type(ptx_type math)
+{
+    return math == PTX_F64 ? PTX_F64 : PTX_F32;
+}
+
+/* The problem as one matrix product for each group. */
+int64_t conv_pixels(const struct conv_problem *p);
+int64_t conv_group_outputs(const struct conv_problem *p);
+int64_t conv_terms(const struct conv_problem *p);
+
+double conv_flops(const struct conv_problem *p);
+double conv_bytes(const struct conv_problem *p);
+
+/* Whether every coordinate, padding included, stays far enough below 2^31 for tiles to overhang. */
+bool conv_has_modest_axes(const struct conv_problem *p);
+
+/* Hands x, w and y to a step, with the epilogue's arguments. The kernel may address outputs up to
+ * `tile` past the end of each axis (NULL: none), and the inputs under them. */
+void step_conv_tensors(struct step *step, const struct conv_problem *p, const int32_t tile[AXES]);
+
+/* The readable part of a kernel's name: "<family>_3x3_f16_nhwc". */
+struct conv_name {
+    char text[96];
+};
+struct conv_name conv_name(const struct conv_problem *p, const char *family);
+
+#endif

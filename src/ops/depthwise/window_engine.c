@@ -1,0 +1,189 @@
+/* Choosing patches for the register-window depthwise kernel. */
+#include "base/util.h"
+#include "ops/conv/engine.h"
+#include "ops/depthwise/window.h"
+
+#include <stdio.h>
+
+enum { MAX_PRODUCTS = 2000 }; /* unrolled in one patch, which bounds the compile time */
+
+struct window_config {
+    int32_t tile[AXES]; /* outputs of one thread */
+    int32_t turns;      /* patches that share one load of the filter */
+};
+
+static int32_t gcd(int32_t a, int32_t b)
+{
+    return b ? gcd(b, a % b) : a;
+}
+
+static struct lattice lattice_of(const struct window *window, int axis, int outputs)
+{
+    int32_t common = gcd(window->stride[axis], window->dilation[axis]);
+    int32_t step = window->stride[axis] / common;
+    return (struct lattice){.outputs = outputs,
+                            .gap = outputs > 1 ? window->dilation[axis] / common : 1,
+                            .step = step,
+                            .points = (outputs - 1) * step + window->taps[axis]};
+}
+
+static int64_t patches_along(const struct conv_problem *p, int axis, const struct lattice *lattice)
+{
+    return ceil_div(p->y.extent[axis], (int64_t)lattice->outputs * lattice->gap) * lattice->gap;
+}
+
+/* With the sizes compiled in, most bounds checks are known to pass. */
+static void find_borders(const struct conv_problem *p, int axis, bool specialize,
+                         struct lattice *lattice)
+{
+    const struct window *window = &p->window;
+    if (!specialize && has_axis(p->x.rank, axis)) {
+        lattice->ragged = lattice->outputs > 1;
+        return;
+    }
+    int64_t covered = patches_along(p, axis, lattice) * lattice->outputs;
+    int64_t last_patch = covered - 1 - (int64_t)(lattice->outputs - 1) * lattice->gap;
+    int64_t room = p->x.extent[axis] + window->pad[axis] - last_patch * window->stride[axis];
+    lattice->ragged = covered > p->y.extent[axis];
+    lattice->safe_from = (int32_t)ceil_div(max64(window->pad[axis], 0), window->dilation[axis]);
+    lattice->safe_to = (int32_t)ceil_div(max64(room, 0), window->dilation[axis]);
+}
+
+/* The work of one patch, and how many there are. */
+struct patch_counts {
+    int64_t patches, sums, live_sums, loads, row, weights;
+};
+
+static struct patch_counts count_patch(const struct conv_problem *p, const struct window_config *c)
+{
+    struct patch_counts n = {p->y.extent[AXIS_N], c->tile[AXIS_C], c->tile[AXIS_C], 1};
+    bool outermost = true;
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        struct lattice lattice = lattice_of(&p->window, axis, c->tile[axis]);
+        int taps = p->window.taps[axis];
+        n.patches *= patches_along(p, axis, &lattice);
+        n.sums *= lattice.outputs;
+        n.loads *= min64(lattice.points, (int64_t)lattice.outputs * taps);
+        n.row = lattice.points;
+        /* Along the outermost axis, only the outputs under the filter are alive at once. */
+        bool streams = outermost && lattice.points > 1 && axis != AXIS_W;
+        n.live_sums *=
+            streams ? min64(lattice.outputs, ceil_div(taps, lattice.step)) : lattice.outputs;
+        outermost &= lattice.points == 1;
+    }
+    n.weights = c->tile[AXIS_C] * window_taps(&p->window);
+    return n;
+}
+
+static void consider(const struct conv_problem *p, const struct window_config *c,
+                     struct choices *choices)
+{
+    const ptx_target *target = choices->target;
+    struct patch_counts n = count_patch(p, c);
+    int64_t taps = window_taps(&p->window), size = ptx_type_size(p->x.type);
+    int64_t inputs = ceil_div(c->tile[AXIS_C], conv_group_outputs(p));
+    int64_t threads = ceil_div(n.patches, c->turns) * (p->y.extent[AXIS_C] / c->tile[AXIS_C]);
+    int64_t words = ptx_type_size(sum_type(p->math)) / 4, load_words = ceil_div(inputs * size, 4);
+    int64_t registers = (n.weights + n.live_sums) * words + 2 * n.row * load_words + 32;
+    if (n.weights > WINDOW_MAX_WEIGHTS || n.sums > WINDOW_MAX_SUMS || n.row > WINDOW_MAX_ROW ||
+        n.sums * taps > MAX_PRODUCTS || registers > 210 || threads * c->turns > 1 << 30)
+        return;
+
+    double issued = (double)(n.sums * taps * words + n.sums + 50 +
+                             n.loads * (2 + load_words + (size == 2 ? inputs : 0)));
+    double warps = (double)ceil_div(threads, 32) / target->sm_count;
+    double warp_clocks = c->turns * issued + 2 * (double)n.weights + 40;
+    double resident = 4 * resident_blocks(target, WINDOW_THREADS, (int)registers, 0);
+    double issue_us = warps * warp_clocks / (4 * resident / (resident + 4)) / CLOCKS_PER_US;
+    double l1_clocks = c->turns * (double)(n.loads * load_words + n.sums * size / 4 + n.loads) +
+                       (double)taps * (double)min64(n.weights * size / 8 + 1, 16);
+    double l1_us = warps * l1_clocks / CLOCKS_PER_US;
+    double reread = (double)(n.loads * inputs) * (double)threads * c->turns * (double)size;
+    double memory = memory_us(target, conv_bytes(p) + 0.04 * reread);
+    double busy = overlapped(memory, overlapped(issue_us, l1_us));
+    offer(choices, c, sizeof *c, LAUNCH_US + busy + 2 * warp_clocks / CLOCKS_PER_US);
+}
+
+/* A tile is worth trying if no shorter one covers the axis in as few patches. */
+static bool is_worth_trying(const struct conv_problem *p, int axis, int tile, bool specialize)
+{
+    if (!has_axis(p->x.rank, axis) || tile == 1)
+        return tile == 1;
+    if (!specialize)
+        return (is_power_of_two((uint64_t)tile) || tile == 7) && tile < 2 * p->y.extent[axis];
+    int64_t length = ceil_div(p->y.extent[axis], lattice_of(&p->window, axis, tile).gap);
+    return (length % tile == 0 || is_power_of_two((uint64_t)tile)) && tile <= length;
+}
+
+static void list_patches(const struct conv_problem *p, int channels, struct choices *choices)
+{
+    bool fitted = choices->specialize;
+    for (int d = 1; d <= 8; d++)
+        for (int h = 1; h <= 16 && is_worth_trying(p, AXIS_D, d, fitted); h++)
+            for (int w = 1; w <= 16 && is_worth_trying(p, AXIS_H, h, fitted); w++)
+                for (int turns = 1; turns <= 4 && is_worth_trying(p, AXIS_W, w, fitted); turns *= 4)
+                    consider(p, &(struct window_config){{1, channels, d, h, w}, turns}, choices);
+}
+
+static const char *list(const struct conv_problem *p, struct choices *choices)
+{
+    if (p->w.extent[AXIS_C] != 1 || !view_is_contiguous(&p->x, AXIS_C) ||
+        !view_is_contiguous(&p->y, AXIS_C))
+        return "one input channel in a group, and channels last";
+    if (window_taps(&p->window) > WINDOW_MAX_WEIGHTS || !conv_has_modest_axes(p))
+        return "a filter that fits in registers, and axes below 2^30";
+    int64_t multiplier = conv_group_outputs(p);
+    for (int channels = view_vector(&p->y, AXIS_C); channels >= 1; channels /= 2)
+        if (multiplier % channels == 0 ||
+            (channels % multiplier == 0 && channels / multiplier <= view_vector(&p->x, AXIS_C)))
+            list_patches(p, channels, choices);
+    return NULL;
+}
+
+static void describe(const void *config, char *text, size_t size)
+{
+    const struct window_config *c = config;
+    snprintf(text, size, "%dx%dx%d pixels of %d channels, %d turns", c->tile[AXIS_D],
+             c->tile[AXIS_H], c->tile[AXIS_W], c->tile[AXIS_C], c->turns);
+}
+
+static int32_t weight_vector(const struct conv_problem *p, int channels)
+{
+    int64_t lanes =
+        channels * window_taps(&p->window) | min64(p->w.alignment, 16) / ptx_type_size(p->w.type);
+    return view_flat_stride(&p->w, AXIS_N) == 1 ? (int32_t)(lanes & -lanes) : 0;
+}
+
+static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
+{
+    const struct window_config *c = config;
+    struct window_spec spec = {
+        .window = p->window,
+        .epilogue = p->epilogue,
+        .sum = sum_type(p->math),
+        .channels = c->tile[AXIS_C],
+        .multiplier = (int32_t)conv_group_outputs(p),
+        .channel_tiles = (int32_t)(p->y.extent[AXIS_C] / c->tile[AXIS_C]),
+        .weight_vector = weight_vector(p, c->tile[AXIS_C]),
+        .looped = c->turns > 1,
+    };
+    int32_t overhang[AXES] = {0};
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        spec.lattice[axis] = lattice_of(&p->window, axis, c->tile[axis]);
+        find_borders(p, axis, recipe->specialize, &spec.lattice[axis]);
+        overhang[axis] = c->tile[axis] * spec.lattice[axis].gap;
+    }
+    struct step *step = recipe_add(recipe, generate_window, &spec, sizeof spec,
+                                   conv_name(p, "depthwise_conv").text);
+    int64_t patches = count_patch(p, c).patches, walkers = ceil_div(patches, c->turns);
+    step_conv_tensors(step, p, overhang);
+    step_size(step, "patches", PTX_U32, patches);
+    step_size(step, "walkers", PTX_U32, walkers);
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        step_axis_divisor(step, window_divisors[axis], p->y.rank, axis,
+                          patches_along(p, axis, &spec.lattice[axis]));
+    step_launch(step, ceil_div(walkers * spec.channel_tiles, WINDOW_THREADS), WINDOW_THREADS, 0);
+}
+
+const struct conv_engine depthwise_window_engine = {"depthwise_window", PTX_CONV_DIRECT, list,
+                                                    describe, append};

@@ -1,0 +1,46 @@
+/* A ring of shared-memory slots between one producer thread and some consumer warpgroups.
+ *
+ * Each slot has two barriers: `full` ends a phase when its bytes have landed, and `empty` when
+ * every consumer has let go of it. Each side walks the ring with a cursor of its own.
+ */
+#ifndef PTXGEN_OPS_GEMM_RING_H
+#define PTXGEN_OPS_GEMM_RING_H
+
+#include <ptxgen/tensor_core.h>
+
+enum { RING_BARRIER_BYTES = 16 }; /* for each slot */
+
+/* Part of a spec. Offsets are bytes into dynamic shared memory. */
+struct ring {
+    int32_t slots, slot_bytes, offset, barrier_offset;
+};
+
+struct ring_cursor {
+    const struct ring *ring;
+    ptx_var slot, phase;
+};
+
+struct ring_slot {
+    ptx_val index;
+    ptx_ptr bytes, full;
+};
+
+/* Called by one thread, before ptx_mbarrier_init_fence and a barrier. */
+void ring_init(ptx_builder *b, const struct ring *ring, int consumers);
+
+struct ring_cursor ring_start(ptx_builder *b, const struct ring *ring);
+
+/* The producer waits for the next slot to be free, and announces how many bytes it will get. */
+void ring_acquire(ptx_builder *b, const struct ring_cursor *cursor, int bytes,
+                  struct ring_slot *slot);
+
+/* A consumer waits for the next slot to be filled. */
+void ring_await(ptx_builder *b, const struct ring_cursor *cursor, struct ring_slot *slot);
+
+/* One thread of each consumer, where `condition` holds, gives a slot back. */
+void ring_release(ptx_builder *b, const struct ring *ring, ptx_val index, ptx_val condition);
+
+/* A place in dynamic shared memory. */
+ptx_ptr shared_bytes(ptx_builder *b, int offset);
+
+#endif

@@ -1,0 +1,154 @@
+#include "ops/gemm/tma_operands.h"
+
+#include "base/util.h"
+
+static const char *const divisor_names[AXES] = {[AXIS_D] = "out_d", "out_h", "out_w"};
+
+bool tma_takes(const struct view *view)
+{
+    int size = ptx_type_size(view->type);
+    for (int axis = 0; axis < AXES; axis++)
+        if (axis != AXIS_C && view->extent[axis] > 1 &&
+            (view->stride[axis] <= 0 || view->stride[axis] * size % 16 ||
+             view->stride[axis] * size >= INT64_C(1) << 40))
+            return false;
+    return view->alignment >= 16 && view_is_contiguous(view, AXIS_C);
+}
+
+ptx_tensor_map_desc map_over(ptx_type type, int rank, int swizzle)
+{
+    ptx_tensor_map_desc map;
+    ptx_tensor_map_desc_init(&map, sizeof map);
+    map.type = type;
+    map.rank = rank;
+    map.swizzle = swizzle;
+    return map;
+}
+
+/* An axis of one element may have any stride, but the encoder still checks it. */
+void map_axis(ptx_tensor_map_desc *map, int axis, int64_t extent, int64_t stride, int box)
+{
+    map->extent[axis] = (uint64_t)extent;
+    map->pitch[axis] = extent > 1 ? (uint64_t)(stride * ptx_type_size(map->type)) : 16;
+    map->box[axis] = (uint32_t)box;
+}
+
+static bool is_plain_matrix(const struct conv_problem *p)
+{
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        if (p->window.taps[axis] != 1 || p->window.stride[axis] != 1 || p->window.pad[axis] ||
+            p->x.extent[axis] != p->y.extent[axis])
+            return false;
+    return view_flat_stride(&p->x, AXIS_N) > 0;
+}
+
+/* The last window's origin, counted from the input's last element. */
+static int64_t upper_corner(const struct conv_problem *p, int axis)
+{
+    return (p->y.extent[axis] - 1) * p->window.stride[axis] - p->window.pad[axis] -
+           (p->x.extent[axis] - 1);
+}
+
+/* The fields for corners and tap offsets share 16 bits among the spatial axes. */
+static bool fits_im2col(const struct conv_problem *p)
+{
+    int64_t limit = INT64_C(1) << (16 / p->x.rank - 1);
+    for (int axis = AXES - p->x.rank; axis < AXES; axis++) {
+        int64_t lower = -(int64_t)p->window.pad[axis], upper = upper_corner(p, axis);
+        if (p->window.stride[axis] > 8 || min64(lower, upper) < -limit ||
+            max64(lower, upper) >= limit || window_span(&p->window, axis, 1) >= 2 * limit)
+            return false;
+    }
+    return true;
+}
+
+const char *tma_operands_need(const struct conv_problem *p)
+{
+    if (!tma_takes(&p->x) || !tma_takes(&p->w) ||
+        (window_taps(&p->window) > 1 && view_flat_stride(&p->w, AXIS_D) <= 0))
+        return "channels last in x and w, with pointers and strides that are multiples of 16 bytes";
+    /* A slice that reached into the next group could bring a NaN with it. */
+    if (p->groups > 1 && p->w.extent[AXIS_C] * ptx_type_size(p->x.type) % SLICE_BYTES)
+        return "groups whose input channels are a multiple of 32 bytes";
+    if (!conv_has_modest_axes(p) || conv_pixels(p) > 1 << 30 ||
+        (!is_plain_matrix(p) && !fits_im2col(p)))
+        return "sizes, padding, stride and dilation within the TMA unit's limits";
+    return NULL;
+}
+
+struct tma_operands tma_operands_of(const struct conv_problem *p)
+{
+    return (struct tma_operands){.window = p->window,
+                                 .im2col_rank = is_plain_matrix(p) ? 0 : p->x.rank,
+                                 .group_inputs = (int32_t)p->w.extent[AXIS_C],
+                                 .group_outputs = (int32_t)conv_group_outputs(p)};
+}
+
+static ptx_tensor_map_desc pixel_map(const struct conv_problem *p, const struct wgmma_tile *tile)
+{
+    const struct view *x = &p->x;
+    bool plain = is_plain_matrix(p);
+    ptx_tensor_map_desc map = map_over(p->math, plain ? 2 : x->rank + 2, tile->row_bytes);
+    map_axis(&map, 0, x->extent[AXIS_C], 1, tile->row_bytes / ptx_type_size(x->type));
+    if (plain) {
+        map_axis(&map, 1, conv_pixels(p), view_flat_stride(x, AXIS_N), tile_pixels(tile));
+        return map;
+    }
+    map.pixels = (uint32_t)tile_pixels(tile);
+    map_axis(&map, x->rank + 1, x->extent[AXIS_N], x->stride[AXIS_N], 1);
+    for (int i = 0, axis = AXIS_W; i < x->rank; i++, axis--) {
+        map_axis(&map, i + 1, x->extent[axis], x->stride[axis], 1);
+        map.step[i + 1] = (uint32_t)p->window.stride[axis];
+        map.lower[i] = -p->window.pad[axis];
+        map.upper[i] = (int32_t)upper_corner(p, axis);
+    }
+    return map;
+}
+
+void step_tma_operands(struct step *step, const struct conv_problem *p,
+                       const struct wgmma_tile *tile)
+{
+    const struct view *w = &p->w;
+    ptx_tensor_map_desc pixels = pixel_map(p, tile), filter = map_over(p->math, 3, tile->row_bytes);
+    map_axis(&filter, 0, w->extent[AXIS_C], 1, tile->row_bytes / ptx_type_size(w->type));
+    map_axis(&filter, 1, window_taps(&p->window), view_flat_stride(w, AXIS_D), 1);
+    map_axis(&filter, 2, w->extent[AXIS_N], w->stride[AXIS_N], tile_channels(tile));
+    step_tensor_map(step, "x", &pixels, p->x.place);
+    step_tensor_map(step, "w", &filter, w->place);
+    for (int axis = AXES - p->x.rank; pixels.pixels && axis < AXES; axis++)
+        step_divisor(step, divisor_names[axis], p->y.extent[axis]);
+}
+
+struct operand_boxes first_boxes(ptx_builder *b, const struct signature *args,
+                                 const struct tma_operands *operands,
+                                 const struct tile_origin *origin)
+{
+    const struct window *window = &operands->window;
+    int rank = operands->im2col_rank;
+    struct operand_boxes boxes = {{arg_value(b, args, "x"), rank + 2},
+                                  {arg_value(b, args, "w"), 3}};
+    ptx_val pixel = origin->pixel;
+    boxes.pixels.at[0] = ptx_mul(b, origin->group, ptx_int(operands->group_inputs));
+    for (int i = 0, axis = AXIS_W; i < rank; i++, axis--) {
+        ptx_val output = split_by_arg(b, &pixel, args, divisor_names[axis]);
+        boxes.pixels.at[i + 1] =
+            ptx_mad(b, output, ptx_int(window->stride[axis]), ptx_int(-window->pad[axis]));
+    }
+    boxes.pixels.at[rank + 1] = pixel;
+    boxes.filter.at[2] =
+        ptx_mad(b, origin->group, ptx_int(operands->group_outputs), origin->channel);
+    return boxes;
+}
+
+struct operand_boxes boxes_at(ptx_builder *b, const struct tma_operands *operands,
+                              struct operand_boxes first, ptx_val channel, ptx_val tap)
+{
+    const struct window *window = &operands->window;
+    first.filter.at[0] = channel;
+    first.filter.at[1] = tap;
+    first.pixels.at[0] = ptx_add(b, first.pixels.at[0], channel);
+    for (int i = 0, axis = AXIS_W; i < operands->im2col_rank; i++, axis--)
+        first.pixels.offset[i] =
+            ptx_mul(b, split_by(b, &tap, window->taps[axis]), ptx_int(window->dilation[axis]));
+    return first;
+}

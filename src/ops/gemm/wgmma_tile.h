@@ -1,0 +1,58 @@
+/* Where the parts of a wgmma kernel meet: the shape of a block's tile, the layout of its operands
+ * in shared memory, and which thread holds which sum. */
+#ifndef PTXGEN_OPS_GEMM_WGMMA_TILE_H
+#define PTXGEN_OPS_GEMM_WGMMA_TILE_H
+
+#include <ptxgen/tensor_core.h>
+
+enum {
+    WARPGROUP = 128,
+    BLOCK_ROWS = 64,  /* of one wgmma */
+    SLICE_BYTES = 32, /* of the reduction, in one wgmma */
+    MAX_SUMS = 144,   /* in one thread */
+};
+
+/* Part of a spec. The consumer warpgroups split the rows, and share the columns. Rows come in
+ * multiples of 64 and columns of 8, so whichever of pixels and channels is put on the columns can
+ * be fitted closely to the problem.
+ *
+ * Both operands are K-major: a pixel or an output channel is a row of `row_bytes`, swizzled at
+ * that width. */
+struct wgmma_tile {
+    int32_t consumers, blocks, columns;
+    int32_t channels_on_rows;
+    int32_t row_bytes;
+};
+
+static inline int tile_rows(const struct wgmma_tile *tile)
+{
+    return tile->consumers * tile->blocks * BLOCK_ROWS;
+}
+
+static inline int tile_pixels(const struct wgmma_tile *tile)
+{
+    return tile->channels_on_rows ? tile->columns : tile_rows(tile);
+}
+
+static inline int tile_channels(const struct wgmma_tile *tile)
+{
+    return tile->channels_on_rows ? tile_rows(tile) : tile->columns;
+}
+
+static inline int tile_sums(const struct wgmma_tile *tile)
+{
+    return tile->blocks * tile->columns / 2;
+}
+
+/* Which tile of the output a block is working on. */
+struct tile_origin {
+    ptx_val pixel, group, channel; /* the channel counts within its group */
+};
+
+/* A thread of a consumer warpgroup. Its sums for row block i start at i * columns / 2, in the order
+ * of ptx_wgmma. */
+struct consumer {
+    ptx_val index, warp, lane, is_leader;
+};
+
+#endif

@@ -1,0 +1,227 @@
+/* The general direct engine: right for every valid problem, and the only one that must be.
+ *
+ * A thread owns one output pixel of up to 8 neighbouring channels in a group, so that each input
+ * it loads feeds several sums. Neighbouring threads follow the output's fastest axis. Taps and
+ * input channels are loops, which keeps the text small at any filter size.
+ */
+#include "base/util.h"
+#include "ops/conv/engine.h"
+
+#include <stdio.h>
+
+enum { THREADS = 128, MAX_CHANNELS = 8, FOLD_EVERY = 4096 };
+
+struct general_config {
+    int32_t channels; /* output channels of one thread */
+};
+
+struct general_spec {
+    struct window window;
+    struct epilogue epilogue;
+    ptx_type sum;
+    int32_t channels, unroll;
+    int32_t groups, group_inputs, group_outputs;
+    int32_t channels_fastest, long_sum;
+};
+
+struct general_kernel {
+    ptx_builder *b;
+    const struct general_spec *s;
+    const struct signature *args;
+    struct tensor x, w, y;
+    ptx_val at[AXES]; /* the thread's first output */
+    ptx_val first_input;
+    ptx_val valid[MAX_CHANNELS];
+    ptx_var sums[MAX_CHANNELS];
+    ptx_var totals[MAX_CHANNELS], unfolded; /* for long sums */
+};
+
+static const char *const divisor_names[AXES] = {[AXIS_D] = "out_d", "out_h", "out_w"};
+
+static void locate_channels(struct general_kernel *k, ptx_val *index)
+{
+    ptx_builder *b = k->b;
+    const struct general_spec *s = k->s;
+    ptx_val tile = split_by(b, index, ceil_div(s->group_outputs, s->channels));
+    ptx_val group = split_by(b, index, s->groups);
+    ptx_val within = ptx_mul(b, tile, ptx_int(s->channels));
+    k->at[AXIS_C] = ptx_mad(b, group, ptx_int(s->group_outputs), within);
+    k->first_input = ptx_mul(b, group, ptx_int(s->group_inputs));
+    int always = (s->group_outputs - 1) % s->channels + 1;
+    for (int i = 0; i < s->channels; i++)
+        k->valid[i] =
+            i < always ? ptx_bool(true) : ptx_lt(b, within, ptx_int(s->group_outputs - i));
+}
+
+static void locate_output(struct general_kernel *k, ptx_val index)
+{
+    if (k->s->channels_fastest)
+        locate_channels(k, &index);
+    for (int axis = AXIS_W; axis >= AXIS_D; axis--)
+        k->at[axis] = split_by_arg(k->b, &index, k->args, divisor_names[axis]);
+    if (!k->s->channels_fastest)
+        locate_channels(k, &index);
+    k->at[AXIS_N] = ptx_convert(k->b, index, PTX_U32);
+}
+
+/* Rounding errors grow with the length of a sum, so a long one is cut into parts. */
+static void fold_if_due(struct general_kernel *k)
+{
+    ptx_builder *b = k->b;
+    ptx_set(b, k->unfolded, ptx_add(b, ptx_get(b, k->unfolded), ptx_int(k->s->unroll)));
+    ptx_if(b, ptx_ge(b, ptx_get(b, k->unfolded), ptx_int(FOLD_EVERY)));
+    for (int i = 0; i < k->s->channels; i++) {
+        ptx_set(b, k->totals[i], ptx_add(b, ptx_get(b, k->totals[i]), ptx_get(b, k->sums[i])));
+        ptx_set(b, k->sums[i], ptx_zero(k->s->sum));
+    }
+    ptx_set(b, k->unfolded, ptx_int(0));
+    ptx_end_if(b);
+}
+
+static ptx_val load_widened(struct general_kernel *k, ptx_val valid, ptx_ptr p)
+{
+    return ptx_convert(k->b, ptx_load_or(k->b, valid, p, ptx_zero(p.element)), k->s->sum);
+}
+
+/* Padding is multiplied like any zero, so that an infinite weight gives the NaN that it should. */
+static void sum_channels(struct general_kernel *k, ptx_ptr pixel, ptx_ptr tap, ptx_val inside)
+{
+    ptx_builder *b = k->b;
+    const struct general_spec *s = k->s;
+    ptx_val c, sums[MAX_CHANNELS];
+    ptx_for(b, &c, ptx_int(0), ptx_int(s->group_inputs), ptx_int(s->unroll));
+    pixel = tensor_step(b, &k->x, pixel, AXIS_C, c);
+    tap = tensor_step(b, &k->w, tap, AXIS_C, c);
+    for (int i = 0; i < s->channels; i++) {
+        ptx_ptr row = tensor_step(b, &k->w, tap, AXIS_N, ptx_int(i));
+        sums[i] = ptx_get(b, k->sums[i]);
+        for (int u = 0; u < s->unroll; u++) {
+            ptx_val value =
+                load_widened(k, inside, tensor_step(b, &k->x, pixel, AXIS_C, ptx_int(u)));
+            ptx_val weight =
+                load_widened(k, k->valid[i], tensor_step(b, &k->w, row, AXIS_C, ptx_int(u)));
+            sums[i] = ptx_fma(b, value, weight, sums[i]);
+        }
+    }
+    for (int i = 0; i < s->channels; i++)
+        ptx_set(b, k->sums[i], sums[i]);
+    if (s->long_sum)
+        fold_if_due(k);
+    ptx_end_for(b);
+}
+
+/* Coordinates wrap modulo 2^32, which still tells inside from outside for axes below 2^31. */
+static void sum_taps(struct general_kernel *k)
+{
+    ptx_builder *b = k->b;
+    const struct window *window = &k->s->window;
+    ptx_val in[AXES] = {k->at[AXIS_N], k->first_input}, tap[AXES] = {k->at[AXIS_C], ptx_u32(0)};
+    ptx_val inside = ptx_bool(true);
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        ptx_val corner =
+            ptx_mad(b, k->at[axis], ptx_int(window->stride[axis]), ptx_int(-window->pad[axis]));
+        tap[axis] = ptx_u32(0);
+        if (window->taps[axis] > 1)
+            ptx_for(b, &tap[axis], ptx_int(0), ptx_int(window->taps[axis]), ptx_int(1));
+        in[axis] = ptx_mad(b, tap[axis], ptx_int(window->dilation[axis]), corner);
+        inside = ptx_and(b, inside, tensor_holds(b, &k->x, axis, in[axis]));
+    }
+    sum_channels(k, tensor_at(b, &k->x, in), tensor_at(b, &k->w, tap), inside);
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        if (window->taps[axis] > 1)
+            ptx_end_for(b);
+}
+
+static void write_outputs(struct general_kernel *k)
+{
+    ptx_builder *b = k->b;
+    const struct epilogue *epilogue = &k->s->epilogue;
+    ptx_ptr first = tensor_at(b, &k->y, k->at);
+    for (int i = 0; i < k->s->channels; i++) {
+        ptx_val sum = ptx_get(b, k->sums[i]), channel = ptx_add(b, k->at[AXIS_C], ptx_int(i));
+        if (k->s->long_sum)
+            sum = ptx_add(b, ptx_get(b, k->totals[i]), sum);
+        struct channel_terms terms = epilogue_channel(b, k->args, epilogue, channel, k->valid[i]);
+        ptx_val value = epilogue_value(b, epilogue, &terms, sum);
+        ptx_store_if(b, k->valid[i], tensor_step(b, &k->y, first, AXIS_C, ptx_int(i)),
+                     epilogue_round(b, epilogue, &value, 1));
+    }
+}
+
+static void generate(ptx_builder *b, const void *spec, const struct signature *args)
+{
+    struct general_kernel k = {b,
+                               spec,
+                               args,
+                               arg_tensor(b, args, "x"),
+                               arg_tensor(b, args, "w"),
+                               arg_tensor(b, args, "y")};
+    ptx_launch_bounds(b, THREADS, 1);
+    ptx_val items = arg_value(b, args, "items"), index;
+    ptx_type type = ptx_type_of(items);
+    ptx_for(b, &index, ptx_convert(b, ptx_global_id(b, 0), type), items,
+            ptx_convert(b, ptx_grid_threads(b, 0), type));
+    locate_output(&k, index);
+    k.unfolded = ptx_var_new(b, ptx_u32(0));
+    for (int i = 0; i < k.s->channels; i++) {
+        k.sums[i] = ptx_var_new(b, ptx_zero(k.s->sum));
+        k.totals[i] = ptx_var_new(b, ptx_zero(k.s->sum));
+    }
+    ptx_section(b, "sum over taps and input channels");
+    sum_taps(&k);
+    ptx_section(b, "write outputs");
+    write_outputs(&k);
+    ptx_end_for(b);
+}
+
+static int64_t count_items(const struct conv_problem *p, int channels)
+{
+    return conv_pixels(p) * p->groups * ceil_div(conv_group_outputs(p), channels);
+}
+
+/* Each term of a thread loads one input and a weight for each channel. */
+static const char *list(const struct conv_problem *p, struct choices *choices)
+{
+    for (int channels = MAX_CHANNELS; channels >= 1; channels /= 2) {
+        if (channels > 1 && channels >= 2 * conv_group_outputs(p))
+            continue;
+        double warps = (double)ceil_div(count_items(p, channels), 32) / choices->target->sm_count;
+        double clocks = ((double)conv_terms(p) + 8) * (warps * (4 + 2 * channels) + 100);
+        offer(choices, &(struct general_config){channels}, sizeof(struct general_config),
+              LAUNCH_US + clocks / CLOCKS_PER_US + 2 * memory_us(choices->target, conv_bytes(p)));
+    }
+    return NULL;
+}
+
+static void describe(const void *config, char *text, size_t size)
+{
+    snprintf(text, size, "%d channels a thread", ((const struct general_config *)config)->channels);
+}
+
+static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
+{
+    enum { MAX_BLOCKS = 1 << 22 };
+    int32_t inputs = (int32_t)p->w.extent[AXIS_C];
+    struct general_spec spec = {
+        .window = p->window,
+        .epilogue = p->epilogue,
+        .sum = sum_type(p->math),
+        .channels = ((const struct general_config *)config)->channels,
+        .unroll = inputs <= 4 ? inputs : (int32_t)min64(inputs & -inputs, 4),
+        .groups = (int32_t)p->groups,
+        .group_inputs = inputs,
+        .group_outputs = (int32_t)conv_group_outputs(p),
+        .channels_fastest = p->y.stride[AXIS_C] == 1,
+        .long_sum = conv_terms(p) > FOLD_EVERY,
+    };
+    struct step *step =
+        recipe_add(recipe, generate, &spec, sizeof spec, conv_name(p, "general_conv").text);
+    int64_t items = count_items(p, spec.channels);
+    step_conv_tensors(step, p, (int32_t[AXES]){[AXIS_C] = spec.channels});
+    step_size(step, "items", items <= INT32_MAX ? PTX_U32 : PTX_U64, items);
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        step_axis_divisor(step, divisor_names[axis], p->y.rank, axis, p->y.extent[axis]);
+    step_launch(step, min64(ceil_div(items, THREADS), MAX_BLOCKS), THREADS, 0);
+}
+
+const struct conv_engine general_engine = {"general", PTX_CONV_DIRECT, list, describe, append};

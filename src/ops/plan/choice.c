@@ -1,0 +1,47 @@
+#include "ops/plan/choice.h"
+
+#include "base/util.h"
+
+#include <string.h>
+
+void offer(struct choices *choices, const void *config, size_t size, double microseconds)
+{
+    int at = choices->count;
+    while (at > 0 && choices->best[at - 1].microseconds > microseconds)
+        at--;
+    if (at == MAX_CHOICES || size > MAX_CONFIG_BYTES)
+        return;
+    for (int i = 0; i < at; i++)
+        if (!memcmp(choices->best[i].config, config, size))
+            return;
+    choices->count = (int)min64(choices->count + 1, MAX_CHOICES);
+    memmove(&choices->best[at + 1], &choices->best[at],
+            (size_t)(choices->count - 1 - at) * sizeof *choices->best);
+    choices->best[at].microseconds = microseconds;
+    memcpy(choices->best[at].config, config, size);
+}
+
+/* An H100 streams 2.8 TB/s through 132 SMs, and other GPUs are balanced much alike. */
+double memory_us(const ptx_target *target, double bytes)
+{
+    return bytes / (21200.0 * target->sm_count);
+}
+
+int resident_blocks(const ptx_target *target, int threads, int registers, int shared_bytes)
+{
+    enum { RESERVED_SHARED = 1024, PARTITIONS = 4, PARTITION_REGISTERS = 16384 };
+    if (shared_bytes > target->shared_per_block || registers > 255)
+        return 0;
+    int64_t most_warps = target->sm == 75 ? 32 : target->shared_per_sm == 100 * 1024 ? 48 : 64;
+    int64_t fitting = PARTITIONS * (PARTITION_REGISTERS / (32 * round_up(registers, 8)));
+    int64_t by_warps = min64(most_warps, fitting) / ceil_div(threads, 32);
+    int reserved = target->sm >= 80 ? RESERVED_SHARED : 0;
+    int64_t by_shared = target->shared_per_sm / max64(shared_bytes + reserved, 1);
+    return (int)min64(min64(by_warps, by_shared), most_warps / 2);
+}
+
+double overlapped(double a, double b)
+{
+    double longer = a > b ? a : b, ratio = longer > 0 ? (a + b - longer) / longer : 0;
+    return longer * (1 + 0.3 * ratio * ratio);
+}

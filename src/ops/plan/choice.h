@@ -1,0 +1,41 @@
+/* The configs that an engine offers for a problem, kept in order of estimated time. */
+#ifndef PTXGEN_OPS_PLAN_CHOICE_H
+#define PTXGEN_OPS_PLAN_CHOICE_H
+
+#include <ptxgen/types.h>
+
+#include <stdbool.h>
+
+enum { MAX_CHOICES = 24, MAX_CONFIG_BYTES = 96 };
+
+struct choice {
+    double microseconds;
+    _Alignas(8) char config[MAX_CONFIG_BYTES]; /* the engine's own struct, without padding */
+};
+
+struct choices {
+    const ptx_target *target;
+    bool specialize; /* if not, tiles come from a short ladder, so that many sizes share a kernel */
+    uint64_t workspace_limit;
+    int count;
+    struct choice best[MAX_CHOICES];
+};
+
+/* Keeps a config if it is new and among the best. Of equal estimates, the earlier stays ahead. */
+void offer(struct choices *choices, const void *config, size_t size, double microseconds);
+
+/* ---- The machine model behind every estimate ---- */
+
+#define CLOCKS_PER_US 1750.0
+#define LAUNCH_US     1.5
+
+/* The time to move this many bytes to or from device memory. */
+double memory_us(const ptx_target *target, double bytes);
+
+/* How many blocks one SM holds at once; 0 if none fits. */
+int resident_blocks(const ptx_target *target, int threads, int registers, int shared_bytes);
+
+/* Two activities that mostly overlap: a little more than the longer one. */
+double overlapped(double a, double b);
+
+#endif

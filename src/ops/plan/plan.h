@@ -1,0 +1,40 @@
+/* A plan, whatever its operator: sealed steps, and what running them asks of the buffers. */
+#ifndef PTXGEN_OPS_PLAN_PLAN_H
+#define PTXGEN_OPS_PLAN_PLAN_H
+
+#include "ops/plan/step.h"
+
+#include <ptxgen/plan.h>
+
+/* What an operator says of its plan. */
+struct plan_facts {
+    ptx_plan_info info; /* the kernel count, workspace, config and reason are filled in here */
+    char config[64];
+    char reason[160];
+    int alignment[ROLE_COUNT]; /* 0 for a buffer that is not used */
+};
+
+struct planned_kernel {
+    const struct step *step;
+    ptx_kernel *loaded;
+    char *arguments; /* for ptx_plan_kernel_info */
+};
+
+struct ptx_plan {
+    ptx_handle *handle; /* NULL if it was planned for a target */
+    int sm;
+    struct plan_facts facts;
+    struct step *steps;
+    struct planned_kernel kernels[];
+};
+
+/* Takes over the recipe's steps, also on failure, and loads their kernels if there is a handle. */
+ptx_status plan_create(ptx_handle *handle, struct recipe *recipe, const struct plan_facts *facts,
+                       ptx_plan **plan);
+
+/* Checks the caller's target and copies it. */
+ptx_status target_read(ptx_target *ours, const ptx_target *theirs);
+
+extern const char *const role_names[ROLE_COUNT];
+
+#endif

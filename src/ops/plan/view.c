@@ -1,0 +1,150 @@
+#include "ops/plan/view.h"
+
+#include "base/util.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+void view_make_dense(struct view *view, ptx_layout layout)
+{
+    static const int inner_first[2][AXES] = {
+        [PTX_NCHW] = {AXIS_W, AXIS_H, AXIS_D, AXIS_C, AXIS_N},
+        [PTX_NHWC] = {AXIS_C, AXIS_W, AXIS_H, AXIS_D, AXIS_N},
+    };
+    int64_t stride = 1;
+    for (int i = 0; i < AXES; i++) {
+        int axis = inner_first[layout][i];
+        view->stride[axis] = has_axis(view->rank, axis) ? stride : 0;
+        stride *= view->extent[axis];
+    }
+}
+
+int64_t view_elements(const struct view *view)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < AXES; axis++)
+        count *= view->extent[axis];
+    return count;
+}
+
+int64_t view_bytes(const struct view *view)
+{
+    return view_elements(view) * ptx_type_size(view->type);
+}
+
+bool view_is_contiguous(const struct view *view, int axis)
+{
+    return view->stride[axis] == 1 || view->extent[axis] == 1;
+}
+
+int view_vector(const struct view *view, int axis)
+{
+    if (!view_is_contiguous(view, axis))
+        return 1;
+    int64_t bits = min64(view->alignment, 16) / ptx_type_size(view->type) | view->extent[axis];
+    for (int other = 0; other < AXES; other++)
+        if (other != axis && view->extent[other] > 1)
+            bits |= view->stride[other];
+    return (int)(bits & -bits);
+}
+
+int64_t view_flat_stride(const struct view *view, int first)
+{
+    int64_t stride = 0, pixels = 1;
+    for (int axis = AXIS_W; axis >= first; axis--) {
+        if (axis == AXIS_C || view->extent[axis] == 1)
+            continue;
+        stride = pixels == 1 ? view->stride[axis] : stride;
+        if (view->stride[axis] != stride * pixels)
+            return 0;
+        pixels *= view->extent[axis];
+    }
+    return pixels == 1 ? view->stride[AXIS_W] : stride;
+}
+
+struct field_name {
+    char text[24];
+};
+
+static struct field_name field(const char *tensor, const char *what, int axis)
+{
+    struct field_name name;
+    snprintf(name.text, sizeof name.text, "%s_%s%c", tensor, what, "ncdhw"[axis]);
+    return name;
+}
+
+static ptx_type offset_type(const struct view *view, const int64_t overhang[AXES])
+{
+    double reach = 0;
+    for (int axis = 0; axis < AXES; axis++)
+        reach += (double)(view->extent[axis] + (overhang ? overhang[axis] : 0)) *
+                 (double)llabs(view->stride[axis]);
+    return reach < INT32_MAX ? PTX_S32 : PTX_S64;
+}
+
+static void add_tensor(struct step *step, const char *name, const struct view *view,
+                       ptx_type offsets, bool fixed)
+{
+    for (int axis = 0; axis < AXES; axis++) {
+        bool known = fixed || !has_axis(view->rank, axis);
+        bool inner = view->stride[axis] == 1 || (axis == AXIS_W && view->stride[AXIS_C] == 1);
+        (known || axis == AXIS_C ? step_constant : step_size)(step, field(name, "", axis).text,
+                                                              PTX_U32, view->extent[axis]);
+        (known || inner ? step_constant : step_size)(step, field(name, "stride_", axis).text,
+                                                     offsets, view->stride[axis]);
+    }
+}
+
+void step_tensor(struct step *step, const char *name, const struct view *view, bool is_output,
+                 const int64_t overhang[AXES])
+{
+    (is_output ? step_output : step_input)(step, name, view->type, view->place);
+    add_tensor(step, name, view, offset_type(view, overhang), false);
+}
+
+void step_fixed_tensor(struct step *step, const char *name, const struct view *view, bool is_output)
+{
+    (is_output ? step_output : step_input)(step, name, view->type, view->place);
+    add_tensor(step, name, view, offset_type(view, NULL), true);
+}
+
+void step_axis_divisor(struct step *step, const char *name, int rank, int axis, int64_t value)
+{
+    if (has_axis(rank, axis) && axis != AXIS_C)
+        step_divisor(step, name, value);
+    else
+        step_constant(step, name, PTX_U32, value);
+}
+
+struct tensor arg_tensor(ptx_builder *b, const struct signature *args, const char *name)
+{
+    struct tensor t = {.base = arg_buffer(b, args, name)};
+    for (int axis = 0; axis < AXES; axis++) {
+        t.extent[axis] = arg_value(b, args, field(name, "", axis).text);
+        t.stride[axis] = arg_value(b, args, field(name, "stride_", axis).text);
+    }
+    return t;
+}
+
+static ptx_val as_offset(ptx_builder *b, const struct tensor *t, ptx_val count)
+{
+    return ptx_convert(b, ptx_convert(b, count, PTX_S32), ptx_type_of(t->stride[AXIS_N]));
+}
+
+ptx_ptr tensor_step(ptx_builder *b, const struct tensor *t, ptx_ptr from, int axis, ptx_val count)
+{
+    return ptx_at(b, from, ptx_mul(b, as_offset(b, t, count), t->stride[axis]));
+}
+
+ptx_ptr tensor_at(ptx_builder *b, const struct tensor *t, const ptx_val at[AXES])
+{
+    ptx_val offset = ptx_int(0);
+    for (int axis = 0; axis < AXES; axis++)
+        offset = ptx_mad(b, as_offset(b, t, at[axis]), t->stride[axis], offset);
+    return ptx_at(b, t->base, offset);
+}
+
+ptx_val tensor_holds(ptx_builder *b, const struct tensor *t, int axis, ptx_val at)
+{
+    return ptx_lt(b, at, t->extent[axis]);
+}

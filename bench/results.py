@@ -48,6 +48,11 @@ def figure(value: float | None, digits: int) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
 
 
+def as_text(label: str) -> str:
+    """An apostrophe keeps a spreadsheet from taking the label for a formula."""
+    return f"'{label}" if label.startswith(("=", "+", "-", "@")) else label
+
+
 @dataclass(frozen=True)
 class Result:
     case: Case
@@ -70,7 +75,7 @@ class Result:
     def cells(self) -> list[str]:
         case = self.case
         return [
-            *(case.family, case.name, case.dtype, case.layout, self.sizes),
+            *(as_text(case.family), as_text(case.name), case.dtype, case.layout, self.sizes),
             *(figure(self.time_us, 1), figure(self.peer_us, 1), self.route or "-"),
             *(
                 figure(self.speedup, 2),

@@ -144,7 +144,7 @@ static bool set_integer(struct conv_case *item, const struct field *field, const
     int64_t most = field->kind == INT32 ? INT32_MAX : INT64_MAX;
     int64_t value;
     if (!parse_integer(text, INT64_MIN, INT64_MAX, &value))
-        return reject(item, field, text, "a whole number of at most 18 digits");
+        return reject(item, field, text, "a whole number in plain digits, below 2^63");
     if (value < least || value > most)
         return reject(item, field, text, value < least ? "0 or more" : "less than 2^31");
     if (field->kind == INT32)

@@ -24,6 +24,7 @@ include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 
 add_subdirectory(src)
+add_subdirectory(bench)
 
 if(PTXGEN_TESTS)
   enable_testing()

@@ -11,3 +11,4 @@ add_subdirectory(ops)
 include(${PROJECT_SOURCE_DIR}/cmake/libraries.cmake)
 
 add_subdirectory(check)
+add_subdirectory(cli)

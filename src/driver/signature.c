@@ -106,11 +106,14 @@ ptx_status signature_parse(struct signature *signature, const char *name, const 
     if (count > MAX_PARAMETERS)
         return FAIL(PTX_ERROR_COMPILE, "%s has %d parameters; the limit is %d", name, count,
                     MAX_PARAMETERS);
-    signature->parameters = count ? calloc((size_t)count, sizeof *signature->parameters) : NULL;
-    if (count && !signature->parameters)
+    if (count == 0)
+        return PTX_OK;
+    signature->parameters = calloc((size_t)count, sizeof *signature->parameters);
+    if (!signature->parameters)
         return FAIL(PTX_ERROR_NO_MEMORY, "no host memory for the parameters of %s", name);
-    for (; signature->count < count; signature->count++)
-        token = read_parameter(&signature->parameters[signature->count], token);
+    signature->count = count;
+    for (int i = 0; i < count; i++)
+        token = read_parameter(&signature->parameters[i], token);
     return PTX_OK;
 }
 

@@ -49,23 +49,12 @@ static ptx_status take_existing(struct context *context, int ordinal)
     return PTX_OK;
 }
 
-static ptx_status create_playing(struct context *context, int ordinal, int sm)
+static ptx_status create_own(struct context *context, int ordinal)
 {
     TRY(find_device(context, ordinal));
-    context->driver->ptx_sim_play(sm);
-    ptx_status status = CALL(context->driver, cuCtxCreate_v2, &context->id, 0, context->device);
-    context->driver->ptx_sim_play(0);
-    TRY(status);
+    TRY(CALL(context->driver, cuCtxCreate_v2, &context->id, 0, context->device));
     context->tenure = CONTEXT_OWNED;
     return context_leave(context, true, PTX_OK); /* a new context starts out pushed */
-}
-
-static ptx_status take_simulated(struct context *context, int ordinal, int sm)
-{
-    pthread_mutex_lock(&simulator_lock);
-    ptx_status status = sm ? create_playing(context, ordinal, sm) : take_existing(context, ordinal);
-    pthread_mutex_unlock(&simulator_lock);
-    return status;
 }
 
 static ptx_status get_attribute(const struct context *context, cu_enum attribute, int *value)
@@ -88,13 +77,28 @@ static ptx_status read_facts(const struct context *context, struct device_facts 
     return CALL(context->driver, cuDeviceGetName, facts->name, sizeof facts->name, context->device);
 }
 
-ptx_status context_open(struct context *context, const struct driver *driver, int ordinal,
-                        int sim_sm)
+static ptx_status attach(struct context *context, const struct settings *settings)
+{
+    TRY((settings->sim_sm ? create_own : take_existing)(context, settings->device));
+    return read_facts(context, &context->facts);
+}
+
+/* A context keeps the SM that the device played when it was made. */
+static ptx_status attach_simulated(struct context *context, const struct settings *settings)
+{
+    pthread_mutex_lock(&simulator_lock);
+    context->driver->ptx_sim_play(settings->sim_sm ? settings->sim_sm : settings->usual_sim_sm);
+    ptx_status status = attach(context, settings);
+    context->driver->ptx_sim_play(settings->usual_sim_sm);
+    pthread_mutex_unlock(&simulator_lock);
+    return status;
+}
+
+ptx_status context_open(struct context *context, const struct driver *driver,
+                        const struct settings *settings)
 {
     context->driver = driver;
-    TRY(driver->is_simulator ? take_simulated(context, ordinal, sim_sm)
-                             : take_existing(context, ordinal));
-    RETURN_IN_CONTEXT(context, read_facts(context, &context->facts));
+    return driver->is_simulator ? attach_simulated(context, settings) : attach(context, settings);
 }
 
 void context_close(const struct context *context)

@@ -3,6 +3,7 @@
 #define PTXGEN_DRIVER_CONTEXT_H
 
 #include "driver/driver.h"
+#include "driver/settings.h"
 
 struct device_facts {
     char name[128];
@@ -19,11 +20,10 @@ struct context {
     struct device_facts facts;
 };
 
-/* Takes the primary context of a device, or for -1 the current one if there is one. A `sim_sm`
- * other than 0 makes a simulated context that plays that SM. `context` starts zeroed, and must
- * be closed even after a failure. */
-ptx_status context_open(struct context *context, const struct driver *driver, int ordinal,
-                        int sim_sm);
+/* Takes the context that the settings ask for. `context` starts zeroed, and must be closed even
+ * after a failure. */
+ptx_status context_open(struct context *context, const struct driver *driver,
+                        const struct settings *settings);
 void context_close(const struct context *context);
 
 /* Makes the context current. After a success, context_leave restores the thread's own, and passes

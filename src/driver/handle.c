@@ -38,7 +38,7 @@ static ptx_status attach_device(ptx_handle *handle, const struct settings *setti
 {
     const struct driver *driver;
     TRY(driver_open(settings->simulator, &driver));
-    TRY(context_open(&handle->context, driver, settings->device, settings->sim_sm));
+    TRY(context_open(&handle->context, driver, settings));
     TRY(choose_target(&handle->target, &handle->context.facts, settings->sm));
     handle_log(handle, "generating sm_%d code for %s", handle->target.sm,
                handle->context.facts.name);

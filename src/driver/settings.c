@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { DEFAULT_SIM_SM = 90 };
+
 void ptx_handle_options_init(ptx_handle_options *options, size_t size)
 {
     static const ptx_handle_options defaults = {.device = -1, .log = -1};
@@ -43,15 +45,16 @@ static ptx_status read_driver(struct settings *settings, const char *option)
 static ptx_status read_sim_sm(struct settings *settings, int64_t option)
 {
     const char *variable = environment("PTXGEN_SIM_SM");
-    if (!option && !*variable)
-        return PTX_OK;
     char *end = "";
-    int64_t sm = option ? option : strtoll(variable, &end, 10);
+    int64_t usual = *variable ? strtoll(variable, &end, 10) : DEFAULT_SIM_SM;
     if (*end)
         return FAIL(PTX_ERROR_INVALID, "PTXGEN_SIM_SM is \"%s\"; it must be a number such as 80",
                     variable);
-    TRY(check_sm(option ? "sim_sm" : "PTXGEN_SIM_SM", sm));
-    settings->sim_sm = (int)sm;
+    TRY(check_sm("PTXGEN_SIM_SM", usual));
+    if (option)
+        TRY(check_sm("sim_sm", option));
+    settings->usual_sim_sm = (int)usual;
+    settings->sim_sm = (int)option;
     return PTX_OK;
 }
 

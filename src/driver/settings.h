@@ -8,8 +8,9 @@
 
 struct settings {
     int device;
-    int sm;     /* 0: the device's */
-    int sim_sm; /* 0: whatever the simulator's context plays */
+    int sm;           /* 0: the device's */
+    int sim_sm;       /* if not 0, the handle has a simulated context of its own that plays this */
+    int usual_sim_sm; /* what every other simulated context plays */
     bool simulator;
     bool log;
     const char *dump_dir; /* borrowed from the caller or the environment; "": no dumps */

@@ -25,6 +25,7 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(bench)
+add_subdirectory(examples)
 
 if(PTXGEN_TESTS)
   enable_testing()

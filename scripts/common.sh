@@ -89,6 +89,14 @@ build() {
     cmake --build "$1" --parallel "$cores"
 }
 
+# Describes the device, and fails if there is none.
+show_device() {
+    local info
+    info=$(timeout 60 build/ptxgen info) || return
+    echo "$info"
+    [[ $info != *'device: none'* ]]
+}
+
 # Of `ctest --verbose`, keeps the tests' closing lines, their complaints and ctest's own results.
 condense_ctest() {
     grep --line-buffered -Ev \

@@ -1,7 +1,7 @@
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
 
-add_library(test_support STATIC support/device.c)
+add_library(test_support STATIC support/device.c support/scratch.c)
 target_include_directories(test_support PUBLIC
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/tests ${CMOCKA_INCLUDE_DIR})
 
@@ -31,3 +31,6 @@ function(ptxgen_test name)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT PTXGEN_DRIVER=sim)
   endif()
 endfunction()
+
+add_subdirectory(driver)
+add_subdirectory(examples)

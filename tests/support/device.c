@@ -27,7 +27,7 @@ ptx_handle *test_handle_with(const ptx_handle_options *options)
     ptx_status status = ptx_handle_create(options, &handle);
     if (status == PTX_OK)
         return handle;
-    bool absent = status == PTX_ERROR_NO_DRIVER && test_on_gpu();
+    bool absent = status == PTX_ERROR_NO_DRIVER && strcmp(options->driver, "cuda") == 0;
     fprintf(stderr, "%s: %s\n", absent ? "skipped" : "no handle", ptx_last_error());
     exit(absent ? TEST_SKIPPED : EXIT_FAILURE);
 }

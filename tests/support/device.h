@@ -23,7 +23,7 @@ bool test_on_gpu(void);
 /* The default options, with the driver under test. */
 ptx_handle_options test_options(void);
 
-/* Each gives a new handle with an empty cache, for the caller to destroy. */
+/* Each gives a new handle with an empty cache, for the caller to destroy. Options name a driver. */
 ptx_handle *test_handle(void);
 ptx_handle *test_handle_with(const ptx_handle_options *options);
 

@@ -34,6 +34,18 @@ static inline int64_t round_down(int64_t a, int64_t b)
     return a / b * b;
 }
 
+/* Rounds towards minus infinity, for b > 0. */
+static inline int64_t floor_div(int64_t a, int64_t b)
+{
+    return a / b - (a % b < 0);
+}
+
+/* The largest power of two that divides n, which is not 0. */
+static inline int64_t lowest_bit(int64_t n)
+{
+    return n & -n;
+}
+
 static inline bool is_power_of_two(uint64_t n)
 {
     return n && !(n & (n - 1));

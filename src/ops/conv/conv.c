@@ -100,7 +100,8 @@ static void rank_engine(const struct request *request, const struct conv_engine 
     const ptx_conv_desc *desc = &request->desc;
     struct choices choices = {.target = &request->target,
                               .specialize = desc->flags & PTX_CONV_SPECIALIZE,
-                              .workspace_limit = desc->workspace_limit};
+                              .workspace_limit = desc->workspace_limit,
+ .wanted = ranking->capacity > 1 || desc->config > 0 ? MAX_CHOICES : 1};
     /* An empty batch runs nothing, and is planned as one image would be. */
     struct conv_problem problem = request->problem;
     problem.x.extent[AXIS_N] = problem.y.extent[AXIS_N] = max64(problem.x.extent[AXIS_N], 1);
@@ -167,7 +168,7 @@ static void state_facts(const struct request *request, const struct candidate *c
     };
     chosen->engine->describe(chosen->choice.config, facts->config, sizeof facts->config);
     bool forced = request->desc.algorithm || request->desc.engine;
-    snprintf(facts->reason, sizeof facts->reason, "the lowest estimate of %d candidate%s%s",
+    snprintf(facts->reason, sizeof facts->reason, "the lowest estimate of %d engine%s%s",
              candidates, candidates == 1 ? "" : "s", forced ? " left by the forced choice" : "");
 }
 

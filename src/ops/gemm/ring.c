@@ -1,11 +1,8 @@
 #include "ops/gemm/ring.h"
 
-enum barrier { FULL, EMPTY };
+#include "ops/plan/step.h"
 
-ptx_ptr shared_bytes(ptx_builder *b, int offset)
-{
-    return ptx_at(b, ptx_shared_dynamic(b, PTX_U8), ptx_int(offset));
-}
+enum barrier { FULL, EMPTY };
 
 static ptx_ptr barrier_of(ptx_builder *b, const struct ring *ring, enum barrier which, ptx_val slot)
 {

@@ -40,7 +40,4 @@ void ring_await(ptx_builder *b, const struct ring_cursor *cursor, struct ring_sl
 /* One thread of each consumer, where `condition` holds, gives a slot back. */
 void ring_release(ptx_builder *b, const struct ring *ring, ptx_val index, ptx_val condition);
 
-/* A place in dynamic shared memory. */
-ptx_ptr shared_bytes(ptx_builder *b, int offset);
-
 #endif

@@ -194,6 +194,11 @@ ptx_val split_by_arg(ptx_builder *b, ptx_val *index, const struct signature *arg
     return take_digit(b, index, quotient, size);
 }
 
+ptx_ptr shared_bytes(ptx_builder *b, int offset)
+{
+    return ptx_at(b, ptx_shared_dynamic(b, PTX_U8), ptx_int(offset));
+}
+
 /* The next kernel is let in only after the wait, so at most two are ever resident together. */
 void await_inputs(ptx_builder *b)
 {

@@ -111,6 +111,9 @@ ptx_val split_by(ptx_builder *b, ptx_val *index, int64_t size);
 ptx_val split_by_arg(ptx_builder *b, ptx_val *index, const struct signature *args,
                      const char *name);
 
+/* A place in dynamic shared memory. */
+ptx_ptr shared_bytes(ptx_builder *b, int offset);
+
 /* Must come before the first access to global memory. From sm_90 on, a kernel is launched while
  * the one ahead of it still runs, which hides its launch and set-up. */
 void await_inputs(ptx_builder *b);

@@ -2,5 +2,7 @@ target_sources(ptxgen_objects PRIVATE
   plan/choice.c plan/launcher.c plan/plan.c plan/step.c plan/view.c
   conv/conv.c conv/engines.c conv/epilogue.c conv/geometry.c conv/problem.c
   general/general.c
+  stage/box_copy.c stage/box_layout.c
+  depthwise/banded.c depthwise/frame.c depthwise/frame_engine.c depthwise/tiled.c
   depthwise/window.c depthwise/window_engine.c
   gemm/ring.c gemm/tma_operands.c gemm/tma_writer.c gemm/wgmma_engine.c gemm/wgmma_kernel.c)

@@ -101,7 +101,8 @@ static void rank_engine(const struct request *request, const struct conv_engine 
     struct choices choices = {.target = &request->target,
                               .specialize = desc->flags & PTX_CONV_SPECIALIZE,
                               .workspace_limit = desc->workspace_limit,
- .wanted = ranking->capacity > 1 || desc->config > 0 ? MAX_CHOICES : 1};
+                              .wanted =
+                                  ranking->capacity > 1 || desc->config > 0 ? MAX_CHOICES : 1};
     /* An empty batch runs nothing, and is planned as one image would be. */
     struct conv_problem problem = request->problem;
     problem.x.extent[AXIS_N] = problem.y.extent[AXIS_N] = max64(problem.x.extent[AXIS_N], 1);

@@ -2,12 +2,16 @@
 #include "ops/conv/engine.h"
 
 extern const struct conv_engine depthwise_window_engine;
+extern const struct conv_engine depthwise_tiled_engine;
+extern const struct conv_engine depthwise_banded_engine;
 extern const struct conv_engine pointwise_wgmma_engine;
 extern const struct conv_engine implicit_wgmma_engine;
 extern const struct conv_engine general_engine;
 
 const struct conv_engine *const conv_engines[] = {
     &depthwise_window_engine,
+    &depthwise_tiled_engine,
+    &depthwise_banded_engine,
     &pointwise_wgmma_engine,
     &implicit_wgmma_engine,
     &general_engine,

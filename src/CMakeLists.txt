@@ -12,3 +12,4 @@ include(${PROJECT_SOURCE_DIR}/cmake/libraries.cmake)
 
 add_subdirectory(check)
 add_subdirectory(cli)
+add_subdirectory(sim)

@@ -34,3 +34,5 @@ endfunction()
 
 add_subdirectory(driver)
 add_subdirectory(examples)
+add_subdirectory(check)
+add_subdirectory(cli)

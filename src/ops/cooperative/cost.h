@@ -1,0 +1,15 @@
+/* What a cooperative kernel needs of an SM, and how long it takes. */
+#ifndef PTXGEN_OPS_COOPERATIVE_COST_H
+#define PTXGEN_OPS_COOPERATIVE_COST_H
+
+#include "ops/cooperative/kernel.h"
+
+/* A thread's registers, on the safe side. The rings need not be laid out yet. */
+int cooperative_registers(const struct cooperative_spec *s);
+
+int64_t cooperative_blocks(const struct conv_problem *p, const struct cooperative_spec *s);
+
+double cooperative_us(const struct conv_problem *p, const struct cooperative_spec *s,
+                      const ptx_target *target);
+
+#endif

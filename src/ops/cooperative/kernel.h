@@ -1,0 +1,33 @@
+/* The cooperative matrix kernel: every thread copies, multiplies and writes. */
+#ifndef PTXGEN_OPS_COOPERATIVE_KERNEL_H
+#define PTXGEN_OPS_COOPERATIVE_KERNEL_H
+
+#include "ops/cooperative/loader.h"
+#include "ops/cooperative/multiplier.h"
+#include "ops/cooperative/writer.h"
+
+enum operand { PIXELS, WEIGHTS, OPERANDS };
+
+/* The kernel's arguments are the matrices "x", "w" and "y", and the epilogue's. */
+struct cooperative_spec {
+    struct loader_spec loaders[OPERANDS];
+    struct product product;
+    struct writer_spec writer;
+    int32_t groups, channel_tiles;
+    int32_t steps, folds;
+    int32_t resident, shared_bytes;
+};
+
+static inline enum side side_of(const struct cooperative_spec *s, enum operand operand)
+{
+    return (operand == PIXELS) == (s->writer.pixel_side == ROWS) ? ROWS : COLUMNS;
+}
+
+static inline int tile_lines(const struct cooperative_spec *s, enum operand operand)
+{
+    return product_lines(&s->product, side_of(s, operand));
+}
+
+generator_fn generate_cooperative;
+
+#endif

@@ -1,0 +1,62 @@
+/* Where the parts of the cooperative kernel meet: loaders and multipliers at an operand's tile in
+ * shared memory, multipliers and the writer at the sums that each thread holds. */
+#ifndef PTXGEN_OPS_COOPERATIVE_TILE_H
+#define PTXGEN_OPS_COOPERATIVE_TILE_H
+
+#include <ptxgen/builder.h>
+
+enum { WARP = 32, VECTOR_BYTES = 16, BANK_ROW_BYTES = 128, MAX_THREAD_SUMS = 128 };
+
+/* Part of a spec: `lines` by `depth` elements. A row of memory is a line's terms, or with
+ * `lines_inner` a term's lines; its size is a power of two. */
+struct shared_tile {
+    ptx_type type;
+    int32_t lines, depth;
+    int32_t lines_inner;
+    int32_t swizzle; /* neighbouring rows trade pieces of this many bytes to spread over the banks */
+};
+
+static inline int shared_tile_bytes(const struct shared_tile *tile)
+{
+    return tile->lines * tile->depth * ptx_type_size(tile->type);
+}
+
+/* A thread's own coordinate plus a constant. Kept apart, most constants cost no instruction. */
+struct coordinate {
+    ptx_val own;
+    int more;
+};
+
+ptx_ptr shared_tile_at(ptx_builder *b, const struct shared_tile *tile, ptx_ptr start,
+                       struct coordinate line, struct coordinate term);
+
+/* The rows, or columns, of the block's product that a thread holds: `count` of them, in runs of
+ * neighbours that start `step` apart. */
+struct spread {
+    ptx_val first;
+    int count, run, step;
+};
+
+static inline int spread_offset(const struct spread *spread, int i)
+{
+    return i / spread->run * spread->step + i % spread->run;
+}
+
+enum side { ROWS, COLUMNS, SIDES };
+
+struct sums {
+    struct spread spread[SIDES];
+    ptx_var at[MAX_THREAD_SUMS];
+};
+
+static inline int sums_count(const struct sums *sums)
+{
+    return sums->spread[ROWS].count * sums->spread[COLUMNS].count;
+}
+
+static inline ptx_var sum_at(const struct sums *sums, int row, int column)
+{
+    return sums->at[row * sums->spread[COLUMNS].count + column];
+}
+
+#endif

@@ -1,0 +1,32 @@
+/* Turns the threads' sums into outputs. The product's columns are the output's contiguous axis. */
+#ifndef PTXGEN_OPS_COOPERATIVE_WRITER_H
+#define PTXGEN_OPS_COOPERATIVE_WRITER_H
+
+#include "ops/cooperative/matrix.h"
+#include "ops/cooperative/tile.h"
+
+/* Part of a spec. */
+struct writer_spec {
+    struct matrix_form form;
+    struct epilogue epilogue;
+    int32_t lines[SIDES], threads;
+    int32_t pixel_side;
+    int32_t vector; /* elements of one store */
+};
+
+/* The side of the product that this output's pixels should be on. */
+enum side writer_pixel_side(const struct matrix_view *y);
+
+/* The writer uses this much of shared memory, from its start. */
+int writer_bytes(const struct writer_spec *s);
+
+/* Which part of the output a block computes. The channel counts within the group. */
+struct block_place {
+    ptx_val pixel, channel, group;
+};
+
+/* No thread may still use shared memory. */
+void write_sums(ptx_builder *b, const struct writer_spec *s, const struct signature *args,
+                const struct block_place *place, const struct sums *sums);
+
+#endif

@@ -2,6 +2,9 @@ target_sources(ptxgen_objects PRIVATE
   plan/choice.c plan/launcher.c plan/plan.c plan/step.c plan/view.c
   conv/conv.c conv/engines.c conv/epilogue.c conv/geometry.c conv/problem.c
   general/general.c
+  cooperative/cost.c cooperative/engine.c cooperative/fma.c cooperative/kernel.c
+  cooperative/loader.c cooperative/matrix.c cooperative/matrix_view.c cooperative/mma.c
+  cooperative/tile.c cooperative/writer.c
   stage/box_copy.c stage/box_layout.c
   depthwise/banded.c depthwise/frame.c depthwise/frame_engine.c depthwise/tiled.c
   depthwise/window.c depthwise/window_engine.c

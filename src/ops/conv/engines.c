@@ -6,6 +6,10 @@ extern const struct conv_engine depthwise_tiled_engine;
 extern const struct conv_engine depthwise_banded_engine;
 extern const struct conv_engine pointwise_wgmma_engine;
 extern const struct conv_engine implicit_wgmma_engine;
+extern const struct conv_engine pointwise_mma_engine;
+extern const struct conv_engine implicit_mma_engine;
+extern const struct conv_engine pointwise_fma_engine;
+extern const struct conv_engine implicit_fma_engine;
 extern const struct conv_engine general_engine;
 
 const struct conv_engine *const conv_engines[] = {
@@ -14,6 +18,10 @@ const struct conv_engine *const conv_engines[] = {
     &depthwise_banded_engine,
     &pointwise_wgmma_engine,
     &implicit_wgmma_engine,
+    &pointwise_mma_engine,
+    &implicit_mma_engine,
+    &pointwise_fma_engine,
+    &implicit_fma_engine,
     &general_engine,
     NULL,
 };

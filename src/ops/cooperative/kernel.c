@@ -125,7 +125,8 @@ static void multiply_step(struct kernel *k, ptx_val step)
         if (i < slices - 1)
             read_slice(k, step, (i + 1) * slice, next);
         for (int operand = 0; operand < OPERANDS; operand++)
-            if (refills(k, operand) && i == (slices > 2 && k->s->loaders[operand].async ? operand : 0))
+            if (refills(k, operand) &&
+                i == (slices > 2 && k->s->loaders[operand].async ? operand : 0))
                 loader_fetch(k->b, &k->loaders[operand], step_ahead(k, operand, step));
         if (i == slices - 1) {
             turn_rings(k, step);

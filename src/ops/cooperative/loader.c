@@ -1,9 +1,9 @@
 /* The threads form a grid over the tile, and each keeps its lines for the whole reduction.
  *
- * Along terms (channels last, and filters), a thread copies one vector of terms from each of several
- * lines, so it works out one term a step. Along lines (channels first), it copies several terms of
- * a pixel or a vector of pixels; the block works each term out once, into a small table. Copies too
- * narrow for cp.async pass through registers, and are joined there into 16-byte stores.
+ * Along terms (channels last, and filters), a thread copies one vector of terms from each of
+ * several lines, so it works out one term a step. Along lines (channels first), it copies several
+ * terms of a pixel or a vector of pixels; the block works each term out once, into a small table.
+ * Copies too narrow for cp.async pass through registers, and are joined there into 16-byte stores.
  */
 #include "ops/cooperative/loader.h"
 
@@ -17,8 +17,8 @@ bool loader_plan(struct loader_spec *s, const struct matrix_view *m, struct load
 {
     int size = ptx_type_size(m->view.type), along_terms = matrix_term_vector(m);
     int along_lines = matrix_line_vector(m);
-    bool lines_inner = request.walk == ALONG_LINES && along_terms == 1 &&
-                       along_lines * size >= NARROWEST_ASYNC;
+    bool lines_inner =
+        request.walk == ALONG_LINES && along_terms == 1 && along_lines * size >= NARROWEST_ASYNC;
     int line_vector = lines_inner ? along_lines : 1, term_vector = lines_inner ? 1 : along_terms;
     int line_threads = request.walk == ALONG_LINES
                            ? (int)min64(request.lines / line_vector, request.threads)
@@ -56,15 +56,10 @@ static int pass_lines(const struct loader_spec *s)
     return s->line_threads * line_vector(s);
 }
 
-static ptx_ptr shared_bytes_at(ptx_builder *b, int offset)
-{
-    return ptx_at(b, ptx_shared_dynamic(b, PTX_U8), ptx_int(offset));
-}
-
 ptx_ptr loader_slot(ptx_builder *b, const struct loader_spec *s, ptx_val step)
 {
     ptx_val slot = split_by(b, &step, s->slots);
-    return ptx_at(b, shared_bytes_at(b, s->offset),
+    return ptx_at(b, shared_bytes(b, s->offset),
                   ptx_mul(b, slot, ptx_int(shared_tile_bytes(&s->tile))));
 }
 
@@ -78,7 +73,7 @@ static ptx_ptr table_column(ptx_builder *b, const struct loader *l, enum column 
     int depth = l->s->tile.depth;
     ptx_val like = column == OFFSETS ? l->matrix.tensor.stride[AXIS_C] : l->lines[0].bounds;
     ptx_ptr start =
-        shared_bytes_at(b, l->s->table_offset + (int)column * depth * TERM_TABLE_ENTRY_BYTES / 2);
+        shared_bytes(b, l->s->table_offset + (int)column * depth * TERM_TABLE_ENTRY_BYTES / 2);
     return ptx_at(b, ptx_as(start, ptx_type_of(like)),
                   ptx_mul(b, ptx_and(b, step, ptx_int(1)), ptx_int(depth)));
 }
@@ -87,8 +82,8 @@ static void fill_table(ptx_builder *b, const struct loader *l, ptx_val step)
 {
     const struct loader_spec *s = l->s;
     ptx_val entry = ptx_thread_id(b, 0);
-    ptx_val index = ptx_mad(b, entry, ptx_int(term_vector(s)),
-                            ptx_mul(b, step, ptx_int(s->tile.depth)));
+    ptx_val index =
+        ptx_mad(b, entry, ptx_int(term_vector(s)), ptx_mul(b, step, ptx_int(s->tile.depth)));
     struct term term = matrix_term(b, &l->matrix, index);
     ptx_val needed = ptx_lt(b, entry, ptx_int(s->term_threads * s->run));
     ptx_store_if(b, needed, ptx_at(b, table_column(b, l, OFFSETS, step), entry), term.offset);

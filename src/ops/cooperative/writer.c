@@ -82,7 +82,8 @@ static void stage_sums(const struct writer *w, const struct sums *sums)
         }
 }
 
-/* Reads a vector of the staged tile, and says where it goes and whether it is part of the output. */
+/* Reads a vector of the staged tile, and says where it goes and whether it is part of the output.
+ */
 struct outgoing {
     ptx_val value, exists;
     ptx_ptr to;

@@ -5,6 +5,7 @@ target_sources(ptxgen_objects PRIVATE
   cooperative/cost.c cooperative/engine.c cooperative/fma.c cooperative/kernel.c
   cooperative/loader.c cooperative/matrix.c cooperative/matrix_view.c cooperative/mma.c
   cooperative/tile.c cooperative/writer.c
+  im2col/engine.c im2col/unfold.c
   stage/box_copy.c stage/box_layout.c
   depthwise/banded.c depthwise/frame.c depthwise/frame_engine.c depthwise/tiled.c
   depthwise/window.c depthwise/window_engine.c

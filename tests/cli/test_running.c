@@ -55,7 +55,7 @@ static void all_covers_each_engine_and_all_configs_each_candidate(void **state)
 static void a_row_that_cannot_be_planned_fails_but_the_rest_run(void **state)
 {
     (void)state;
-    const char table[] = "name,algo\nmisfit,implicit_gemm\nfit,direct\n";
+    const char table[] = "name,algo,workspace_limit\nmisfit,im2col_gemm,0\nfit,direct,0\n";
     write_file("table", table, strlen(table));
     struct run run = run_command("check " DEPTHWISE " --cases table");
     expect_part(run.err, "table, line 2: ");

@@ -138,15 +138,29 @@ static ptx_status rank_candidates(const struct request *request, struct ranking 
                 *ranking->refusals ? ranking->refusals : "; no engine has that algorithm");
 }
 
+/* With nothing forced, the general engine always applies. */
+static struct candidate best_for(const struct conv_problem *p, const ptx_target *target,
+                                 bool specialize, uint64_t workspace_limit)
+{
+    struct request request = {conv_engines, *target, ptx_conv_defaults(), *p};
+    request.desc.flags = specialize ? PTX_CONV_SPECIALIZE : 0;
+    request.desc.workspace_limit = workspace_limit;
+    struct candidate best = {0};
+    rank_candidates(&request, &(struct ranking){.best = &best, .capacity = 1});
+    return best;
+}
+
 void conv_append_best(const struct conv_problem *p, uint64_t workspace_limit, struct recipe *recipe)
 {
-    struct request request = {conv_engines, recipe->target, ptx_conv_defaults(), *p};
-    request.desc.flags = recipe->specialize ? PTX_CONV_SPECIALIZE : 0;
-    request.desc.workspace_limit = workspace_limit;
-    struct candidate best;
-    /* With nothing forced, the general engine always applies. */
-    if (rank_candidates(&request, &(struct ranking){.best = &best, .capacity = 1}) == PTX_OK)
+    struct candidate best = best_for(p, &recipe->target, recipe->specialize, workspace_limit);
+    if (best.engine)
         best.engine->append(p, best.choice.config, recipe);
+}
+
+double conv_best_us(const struct conv_problem *p, uint64_t workspace_limit,
+                    const struct choices *choices)
+{
+    return best_for(p, choices->target, choices->specialize, workspace_limit).choice.microseconds;
 }
 
 static void state_facts(const struct request *request, const struct candidate *chosen,

@@ -25,6 +25,10 @@ extern const struct conv_engine *const conv_engines[];
 void conv_append_best(const struct conv_problem *p, uint64_t workspace_limit,
                       struct recipe *recipe);
 
+/* The estimate of what conv_append_best would append, for the plan that `choices` is for. */
+double conv_best_us(const struct conv_problem *p, uint64_t workspace_limit,
+                    const struct choices *choices);
+
 /* ptx_conv_plan or ptx_conv_plan_for, with a table of the caller's. */
 ptx_status conv_plan_among(const struct conv_engine *const *engines, ptx_handle *handle,
                            const ptx_target *target, const ptx_conv_desc *desc, ptx_plan **plan);

@@ -10,6 +10,7 @@ extern const struct conv_engine pointwise_mma_engine;
 extern const struct conv_engine implicit_mma_engine;
 extern const struct conv_engine pointwise_fma_engine;
 extern const struct conv_engine implicit_fma_engine;
+extern const struct conv_engine im2col_engine;
 extern const struct conv_engine general_engine;
 
 const struct conv_engine *const conv_engines[] = {
@@ -22,6 +23,7 @@ const struct conv_engine *const conv_engines[] = {
     &implicit_mma_engine,
     &pointwise_fma_engine,
     &implicit_fma_engine,
+    &im2col_engine,
     &general_engine,
     NULL,
 };

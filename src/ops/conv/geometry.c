@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+const struct window one_tap_window = {{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}};
+
 int64_t conv_pixels(const struct conv_problem *p)
 {
     return view_elements(&p->y) / p->y.extent[AXIS_C];

@@ -70,7 +70,7 @@ static ptx_status read_geometry(const ptx_conv_desc *desc, struct conv_problem *
     int rank = p->x.rank = p->w.rank = p->y.rank = (int)desc->in.rank;
     int32_t in[AXES] = {1, 1, 1, 1, 1}, pad_hi[AXES] = {0};
     struct window *window = &p->window;
-    *window = (struct window){{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}};
+    *window = one_tap_window;
     TRY(read_dims("in", desc->in, rank, 1, in));
     TRY(read_dims("filter", desc->filter, rank, 1, window->taps));
     TRY(read_dims("stride", desc->stride, rank, 1, window->stride));

@@ -13,6 +13,8 @@ struct window {
     int32_t taps[AXES], stride[AXES], dilation[AXES], pad[AXES];
 };
 
+extern const struct window one_tap_window;
+
 struct conv_problem {
     struct view x, w, y;
     struct window window;

@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-static const struct window one_tap = {{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}};
-
 /* Terms follow the input's memory order, which is the filter's own if both have one layout. */
 static bool has_channels_inner(const struct conv_problem *p)
 {
@@ -85,7 +83,7 @@ struct matrix_view input_matrix(const struct conv_problem *p)
 
 struct matrix_view output_matrix(const struct conv_problem *p)
 {
-    return pixel_matrix(p, &p->y, &one_tap);
+    return pixel_matrix(p, &p->y, &one_tap_window);
 }
 
 static bool has_dense_terms(const struct view *w, bool channels_inner)
@@ -103,7 +101,7 @@ struct matrix_view filter_matrix(const struct conv_problem *p)
 {
     int32_t outputs = (int32_t)conv_group_outputs(p);
     struct matrix_view m = {
-        .form = {one_tap, .channels = (int32_t)p->w.extent[AXIS_C],
+        .form = {one_tap_window, .channels = (int32_t)p->w.extent[AXIS_C],
                  .channels_inner = has_channels_inner(p), .flat = true, .line_axis = AXIS_N,
                  .group_axis = AXIS_N, .group_extent = outputs},
         .view = p->w,

@@ -40,13 +40,15 @@ static ptx_status launch(const ptx_plan *plan, const struct planned_kernel *kern
     const struct step *step = kernel->step;
     ptx_tensor_map maps[MAX_MAPS];
     const char *addresses[MAX_ARGUMENTS];
+    uint64_t scalars[MAX_ARGUMENTS];
     ptx_arg args[MAX_ARGUMENTS];
     int count = 0;
     for (int i = 0; i < step->signature.count; i++) {
         const struct argument *arg = &step->signature.arguments[i];
         const struct binding *binding = &step->bindings[i];
+        scalars[i] = binding->scalar + (uint64_t)(turn * binding->advance);
         if (arg->kind == ARG_SCALAR)
-            args[count++] = (ptx_arg){arg->type, &binding->scalar}; /* hosts are little-endian */
+            args[count++] = (ptx_arg){arg->type, &scalars[i]}; /* hosts are little-endian */
         if (arg->kind == ARG_SCALAR || arg->kind == ARG_CONSTANT)
             continue;
         addresses[i] =
@@ -62,6 +64,15 @@ static ptx_status launch(const ptx_plan *plan, const struct planned_kernel *kern
     return ptx_kernel_launch(kernel->loaded, &step->launch, args, count, stream);
 }
 
+/* The first kernel that does not take turns with this one. */
+static int end_of_loop(const ptx_plan *plan, int first)
+{
+    int end = first + 1;
+    while (end < plan->facts.info.kernel_count && plan->kernels[end].step->takes_turns)
+        end++;
+    return end;
+}
+
 ptx_status ptx_plan_run(const ptx_plan *plan, const ptx_buffers *buffers, void *stream)
 {
     REQUIRE_POINTER(plan);
@@ -73,8 +84,11 @@ ptx_status ptx_plan_run(const ptx_plan *plan, const ptx_buffers *buffers, void *
         return PTX_OK;
     const char *const pointers[ROLE_COUNT] = {own.x, own.w, own.bias, own.y, own.workspace};
     TRY(check_buffers(plan, pointers, own.workspace_bytes));
-    for (int i = 0; i < plan->facts.info.kernel_count; i++)
-        for (int64_t turn = 0; turn < plan->kernels[i].step->repeat; turn++)
-            TRY(launch(plan, &plan->kernels[i], pointers, turn, stream));
+    for (int first = 0, end = 0; first < plan->facts.info.kernel_count; first = end) {
+        end = end_of_loop(plan, first);
+        for (int64_t turn = 0; turn < plan->kernels[first].step->repeat; turn++)
+            for (int i = first; i < end; i++)
+                TRY(launch(plan, &plan->kernels[i], pointers, turn, stream));
+    }
     return PTX_OK;
 }

@@ -47,6 +47,14 @@ void steps_destroy(struct step *first)
     }
 }
 
+void steps_repeat(struct step *first, int64_t count)
+{
+    for (struct step *step = first; step; step = step->next) {
+        step->repeat = count;
+        step->takes_turns = step != first;
+    }
+}
+
 void step_launch(struct step *step, int64_t blocks, int threads, int shared_bytes)
 {
     step->overflowed |= blocks > INT32_MAX;
@@ -110,6 +118,13 @@ void step_constant(struct step *step, const char *name, ptx_type type, int64_t v
 void step_size(struct step *step, const char *name, ptx_type type, int64_t value)
 {
     add_integer(step, name, "", type, value, step->specialize);
+}
+
+void step_counter(struct step *step, const char *name, ptx_type type, int64_t first,
+                  int64_t advance)
+{
+    add_argument(step, name, "", (struct argument){.kind = ARG_SCALAR, .type = type},
+                 (struct binding){.scalar = (uint64_t)first, .advance = advance});
 }
 
 /* The two division constants follow the size itself. */

@@ -41,6 +41,7 @@ struct signature {
 /* What an argument is at launch. */
 struct binding {
     uint64_t scalar; /* or which of the step's maps */
+    int64_t advance; /* of a scalar, for each repeat of the step */
     struct place place;
 };
 
@@ -59,6 +60,7 @@ struct step {
     int map_count;
     ptx_launch launch;
     int64_t repeat;
+    bool takes_turns; /* each repeat follows one of the step before */
     bool specialize;
     bool overflowed;
     bool prepares_filter; /* it reads only w, so its result can outlive a run */
@@ -84,6 +86,9 @@ struct step *recipe_add(struct recipe *recipe, generator_fn *generate, const voi
 /* A part of the workspace that no other step of the recipe has. */
 struct place recipe_reserve(struct recipe *recipe, int64_t bytes);
 
+/* Makes a loop of this step and all that follow it so far. */
+void steps_repeat(struct step *first, int64_t count);
+
 void step_launch(struct step *step, int64_t blocks, int threads, int shared_bytes);
 
 void step_input(struct step *step, const char *name, ptx_type type, struct place place);
@@ -94,6 +99,10 @@ void step_tensor_map(struct step *step, const char *name, const ptx_tensor_map_d
 /* An integer that is always compiled in, and one that is only if the plan is specialised. */
 void step_constant(struct step *step, const char *name, ptx_type type, int64_t value);
 void step_size(struct step *step, const char *name, ptx_type type, int64_t value);
+
+/* An integer that grows with each repeat of the step. */
+void step_counter(struct step *step, const char *name, ptx_type type, int64_t first,
+                  int64_t advance);
 
 /* A size from 1 to 2^31 that the kernel divides by. */
 void step_divisor(struct step *step, const char *name, int64_t value);

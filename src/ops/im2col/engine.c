@@ -1,0 +1,182 @@
+/* im2col + GEMM: unfold a chunk of the input into the workspace, and give the 1x1 problem that is
+ * left to the best engine for it. A chunk is some whole images or, if not even one fits, the same
+ * stretch of pixels of every image. Either way, chunks are evenly spaced in the output. */
+#include "ops/conv/engine.h"
+
+#include "base/util.h"
+#include "ops/im2col/unfold.h"
+
+#include <stdio.h>
+
+/* The smaller size stays in L2 between the two steps. */
+static const int64_t chunk_budgets[] = {INT64_C(1) << 30, INT64_C(24) << 20};
+
+struct im2col_config {
+    int64_t axis;   /* that is cut: AXIS_N, or AXIS_W for an image's pixels in one row */
+    int64_t length; /* of a chunk along it */
+};
+
+static int64_t image_pixels(const struct conv_problem *p)
+{
+    return conv_pixels(p) / p->y.extent[AXIS_N];
+}
+
+static int64_t line_bytes(const struct conv_problem *p)
+{
+    return p->groups * unfolded_terms(p) * ptx_type_size(p->x.type);
+}
+
+/* Bytes of the workspace for each step along the axis that is cut. */
+static int64_t unit_bytes(const struct conv_problem *p, int64_t axis)
+{
+    return line_bytes(p) * (axis == AXIS_N ? image_pixels(p) : p->y.extent[AXIS_N]);
+}
+
+static int64_t whole_length(const struct conv_problem *p, int64_t axis)
+{
+    return axis == AXIS_N ? p->y.extent[AXIS_N] : image_pixels(p);
+}
+
+/* 0 if the filter already is a matrix of whole vectors, with its terms in the right order. */
+static int64_t filter_copy_bytes(const struct conv_problem *p)
+{
+    struct matrix_view w = filter_matrix(p);
+    int size = ptx_type_size(p->w.type);
+    if (window_taps(&w.form.window) == 1 && matrix_term_vector(&w) * size == 16)
+        return 0;
+    return round_up(p->w.extent[AXIS_N] * unfolded_terms(p) * size, WORKSPACE_ALIGNMENT);
+}
+
+static struct view workspace_view(struct view shape, int64_t channels, struct place place)
+{
+    shape.place = place;
+    shape.alignment = WORKSPACE_ALIGNMENT;
+    shape.extent[AXIS_C] = channels;
+    view_make_dense(&shape, PTX_NHWC);
+    return shape;
+}
+
+/* Chunks of one length, side by side from `first`. */
+struct chunks {
+    int64_t axis, first, length, count;
+};
+
+static struct view output_chunk(const struct conv_problem *p, const struct chunks *chunks)
+{
+    struct view y = p->y;
+    if (chunks->axis == AXIS_W) {
+        y.stride[AXIS_W] = view_flat_stride(&p->y, AXIS_D);
+        y.extent[AXIS_D] = y.extent[AXIS_H] = 1;
+    }
+    int64_t unit = y.stride[chunks->axis] * ptx_type_size(y.type);
+    y.extent[chunks->axis] = chunks->length;
+    y.place.offset += chunks->first * unit;
+    y.place.advance = chunks->count > 1 ? chunks->length * unit : 0;
+    int64_t bits = y.alignment | chunks->first * unit | y.place.advance;
+    y.alignment = (int)(bits & -bits);
+    return y;
+}
+
+struct buffers {
+    struct place filter, columns;
+};
+
+static struct conv_problem chunk_product(const struct conv_problem *p, const struct chunks *chunks,
+                                         const struct buffers *buffers)
+{
+    struct conv_problem product = *p;
+    product.window = one_tap_window;
+    product.y = output_chunk(p, chunks);
+    product.x = workspace_view(product.y, p->groups * unfolded_terms(p), buffers->columns);
+    product.x.type = p->x.type;
+    product.w = filter_matrix(p).view;
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        product.w.extent[axis] = 1;
+    if (filter_copy_bytes(p))
+        product.w = workspace_view(product.w, unfolded_terms(p), buffers->filter);
+    return product;
+}
+
+static void append_chunks(const struct conv_problem *p, const struct chunks *chunks,
+                          const struct buffers *buffers, struct recipe *recipe)
+{
+    int64_t pixels = image_pixels(p), unit = chunks->axis == AXIS_N ? pixels : 1;
+    struct line_range range = {
+        .first = chunks->first * unit,
+        .runs = chunks->axis == AXIS_N ? 1 : p->y.extent[AXIS_N],
+        .length = chunks->length * unit,
+        .apart = pixels,
+        .advance = chunks->length * unit,
+    };
+    struct step *unfold = append_unfold(recipe, p, MATRIX_INPUT, &range, buffers->columns);
+    struct conv_problem product = chunk_product(p, chunks, buffers);
+    conv_append_best(&product, 0, recipe);
+    steps_repeat(unfold, chunks->count);
+}
+
+static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
+{
+    const struct im2col_config *c = config;
+    struct buffers buffers = {.filter = recipe_reserve(recipe, filter_copy_bytes(p))};
+    buffers.columns = recipe_reserve(recipe, c->length * unit_bytes(p, c->axis));
+    if (filter_copy_bytes(p))
+        append_unfold(recipe, p, MATRIX_FILTER,
+                      &(struct line_range){.runs = 1, .length = p->w.extent[AXIS_N]},
+                      buffers.filter);
+    int64_t whole = whole_length(p, c->axis), rest = whole % c->length;
+    append_chunks(p, &(struct chunks){c->axis, 0, c->length, whole / c->length}, &buffers, recipe);
+    if (rest)
+        append_chunks(p, &(struct chunks){c->axis, whole - rest, rest, 1}, &buffers, recipe);
+}
+
+/* Unfolding is bound by memory, or by its loads if they are narrow. */
+static double unfold_us(const struct conv_problem *p, double bytes, const ptx_target *target)
+{
+    enum { CLOCKS_PER_WARP_LOAD = 8 };
+    struct matrix_view x = input_matrix(p);
+    double loads = bytes / (32 * matrix_term_vector(&x) * ptx_type_size(p->x.type));
+    double read = bytes * (double)view_bytes(&p->x) / (double)(conv_pixels(p) * line_bytes(p));
+    return 2 * LAUNCH_US +
+           overlapped(memory_us(target, bytes + read),
+                      loads * CLOCKS_PER_WARP_LOAD / target->sm_count / CLOCKS_PER_US);
+}
+
+static void consider(const struct conv_problem *p, int64_t budget, struct choices *choices)
+{
+    struct im2col_config c = {unit_bytes(p, AXIS_N) <= budget ? AXIS_N : AXIS_W};
+    int64_t whole = whole_length(p, c.axis), fitting = budget / unit_bytes(p, c.axis);
+    if (fitting < 1 || (c.axis == AXIS_W && !view_flat_stride(&p->y, AXIS_D)))
+        return;
+    int64_t count = ceil_div(whole, fitting);
+    c.length = min64(round_up(ceil_div(whole, count), c.axis == AXIS_W ? 8 : 1), fitting);
+    struct place workspace = {.role = ROLE_WORKSPACE};
+    struct conv_problem product = chunk_product(p, &(struct chunks){c.axis, 0, c.length, count},
+                                                &(struct buffers){workspace, workspace});
+    double chunk_us = unfold_us(p, (double)view_bytes(&product.x), choices->target) +
+                      conv_best_us(&product, 0, choices);
+    double filter_us = LAUNCH_US + memory_us(choices->target, 4 * (double)filter_copy_bytes(p));
+    offer(choices, &c, sizeof c, (double)count * chunk_us + (filter_copy_bytes(p) ? filter_us : 0));
+}
+
+static const char *list(const struct conv_problem *p, struct choices *choices)
+{
+    int64_t most = chunk_budgets[0];
+    if (matrices_need(p))
+        return matrices_need(p);
+    if (p->groups * conv_terms(p) > most / 8 || filter_copy_bytes(p) > most)
+        return "a filter and an unfolded pixel of at most 1 GiB each";
+    int64_t limit =
+        choices->workspace_limit < INT64_MAX ? (int64_t)choices->workspace_limit : INT64_MAX;
+    for (int i = 0; i < COUNT_OF(chunk_budgets) && limit; i++)
+        consider(p, min64(chunk_budgets[i], limit - filter_copy_bytes(p)), choices);
+    return "workspace for the filter and for one unfolded pixel of each image";
+}
+
+static void describe(const void *config, char *text, size_t size)
+{
+    const struct im2col_config *c = config;
+    snprintf(text, size, "chunks of %lld %s", (long long)c->length,
+             c->axis == AXIS_N ? "images" : "pixels of each image");
+}
+
+const struct conv_engine im2col_engine = {"im2col", PTX_CONV_IM2COL_GEMM, list, describe, append};

@@ -1,5 +1,5 @@
 target_sources(ptxgen_objects PRIVATE
-  plan/choice.c plan/launcher.c plan/plan.c plan/step.c plan/view.c
+  plan/choice.c plan/fields.c plan/launcher.c plan/plan.c plan/ranking.c plan/step.c plan/view.c
   conv/conv.c conv/engines.c conv/epilogue.c conv/geometry.c conv/problem.c
   general/general.c
   cooperative/cost.c cooperative/engine.c cooperative/fma.c cooperative/kernel.c

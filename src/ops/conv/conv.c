@@ -3,11 +3,7 @@
 #include "base/sized.h"
 #include "base/util.h"
 #include "ops/conv/engine.h"
-#include "ops/plan/plan.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "ops/plan/ranking.h"
 
 const char *ptx_conv_algorithm_name(int algorithm)
 {
@@ -39,33 +35,6 @@ struct request {
     struct conv_problem problem;
 };
 
-struct candidate {
-    const struct conv_engine *engine;
-    int config;
-    struct choice choice;
-};
-
-static ptx_status check_forcing(const struct request *request)
-{
-    const ptx_conv_desc *desc = &request->desc;
-    if (!ptx_conv_algorithm_name((int)desc->algorithm))
-        return FAIL(PTX_ERROR_INVALID, "algorithm is %u, which is not a ptx_conv_algorithm",
-                    desc->algorithm);
-    if (desc->config < -1 || (desc->config >= 0 && !desc->engine))
-        return FAIL(PTX_ERROR_INVALID, "config is %d; it must be -1, or from 0 with an engine",
-                    desc->config);
-    char known[512] = "";
-    for (const struct conv_engine *const *e = request->engines; desc->engine && *e; e++) {
-        if (!strcmp((*e)->name, desc->engine))
-            return PTX_OK;
-        snprintf(known + strlen(known), sizeof known - strlen(known), " %s", (*e)->name);
-    }
-    if (desc->engine)
-        return FAIL(PTX_ERROR_INVALID, "engine is \"%.64s\"; the engines are:%s", desc->engine,
-                    known);
-    return PTX_OK;
-}
-
 static ptx_status read_request(const struct conv_engine *const *engines, const ptx_target *target,
                                const ptx_conv_desc *desc, struct request *request)
 {
@@ -73,69 +42,46 @@ static ptx_status read_request(const struct conv_engine *const *engines, const p
     TRY(target_read(&request->target, target));
     TRY(sized_read(&request->desc, sizeof request->desc, desc, "ptx_conv_desc"));
     TRY(conv_lower(&request->desc, &request->problem));
-    return check_forcing(request);
-}
-
-/* The best `capacity` candidates so far, and why the others were turned away. */
-struct ranking {
-    struct candidate *best;
-    int capacity, count;
-    char refusals[1024];
-};
-
-static void rank(struct ranking *ranking, const struct candidate *candidate)
-{
-    int at = (int)min64(ranking->count++, ranking->capacity);
-    for (; at > 0 && ranking->best[at - 1].choice.microseconds > candidate->choice.microseconds;
-         at--)
-        if (at < ranking->capacity)
-            ranking->best[at] = ranking->best[at - 1];
-    if (at < ranking->capacity)
-        ranking->best[at] = *candidate;
+    if (!ptx_conv_algorithm_name((int)request->desc.algorithm))
+        return FAIL(PTX_ERROR_INVALID, "algorithm is %u, which is not a ptx_conv_algorithm",
+                    request->desc.algorithm);
+    return PTX_OK;
 }
 
 static void rank_engine(const struct request *request, const struct conv_engine *engine,
                         struct ranking *ranking)
 {
-    const ptx_conv_desc *desc = &request->desc;
+    struct contender contender = {
+        engine, engine->name, ptx_conv_algorithm_name((int)engine->algorithm), engine->describe};
+    if (!ranking_admits(ranking, &contender))
+        return;
     struct choices choices = {.target = &request->target,
-                              .specialize = desc->flags & PTX_CONV_SPECIALIZE,
-                              .workspace_limit = desc->workspace_limit,
-                              .wanted =
-                                  ranking->capacity > 1 || desc->config > 0 ? MAX_CHOICES : 1};
+                              .specialize = request->desc.flags & PTX_CONV_SPECIALIZE,
+                              .workspace_limit = request->desc.workspace_limit,
+                              .wanted = ranking_wants(ranking)};
     /* An empty batch runs nothing, and is planned as one image would be. */
     struct conv_problem problem = request->problem;
     problem.x.extent[AXIS_N] = problem.y.extent[AXIS_N] = max64(problem.x.extent[AXIS_N], 1);
     const char *needs = engine->list(&problem, &choices);
-    for (int i = 0; i < choices.count; i++)
-        if (desc->config < 0 || desc->config == i)
-            rank(ranking, &(struct candidate){engine, i, choices.best[i]});
-    if (ranking->count || !(desc->algorithm || desc->engine))
-        return;
-    size_t length = strlen(ranking->refusals);
-    char *end = ranking->refusals + length;
-    if (choices.count)
-        snprintf(end, sizeof ranking->refusals - length, "; %s has only %d configs", engine->name,
-                 choices.count);
-    else
-        snprintf(end, sizeof ranking->refusals - length, "; %s needs %s", engine->name,
-                 needs ? needs : "a tile that fits the GPU and the workspace limit");
+    ranking_add(ranking, &contender, &choices, needs);
 }
 
-static ptx_status rank_candidates(const struct request *request, struct ranking *ranking)
+static ptx_status rank_candidates(const void *any_request, struct ranking *ranking)
 {
+    const struct request *request = any_request;
     const ptx_conv_desc *desc = &request->desc;
+    const char *algorithm = desc->algorithm ? ptx_conv_algorithm_name((int)desc->algorithm) : NULL;
+    ranking->forced = (struct forcing){algorithm, desc->engine, desc->config};
     for (const struct conv_engine *const *e = request->engines; *e; e++)
-        if ((!desc->algorithm || desc->algorithm == (*e)->algorithm) &&
-            (!desc->engine || !strcmp(desc->engine, (*e)->name)))
-            rank_engine(request, *e, ranking);
-    if (ranking->count)
-        return PTX_OK;
-    return FAIL(PTX_ERROR_UNSUPPORTED, "the forced %s %s does not fit this problem on sm_%d%s",
-                desc->engine ? "engine" : "algorithm",
-                desc->engine ? desc->engine : ptx_conv_algorithm_name((int)desc->algorithm),
-                request->target.sm,
-                *ranking->refusals ? ranking->refusals : "; no engine has that algorithm");
+        rank_engine(request, *e, ranking);
+    return ranking_finish(ranking, request->target.sm);
+}
+
+static void append_steps(const struct candidate *chosen, const struct conv_problem *p,
+                         struct recipe *recipe)
+{
+    const struct conv_engine *engine = chosen->by.engine;
+    engine->append(p, chosen->choice.config, recipe);
 }
 
 /* With nothing forced, the general engine always applies. */
@@ -153,8 +99,8 @@ static struct candidate best_for(const struct conv_problem *p, const ptx_target 
 void conv_append_best(const struct conv_problem *p, uint64_t workspace_limit, struct recipe *recipe)
 {
     struct candidate best = best_for(p, &recipe->target, recipe->specialize, workspace_limit);
-    if (best.engine)
-        best.engine->append(p, best.choice.config, recipe);
+    if (best.by.engine)
+        append_steps(&best, p, recipe);
 }
 
 double conv_best_us(const struct conv_problem *p, uint64_t workspace_limit,
@@ -163,15 +109,13 @@ double conv_best_us(const struct conv_problem *p, uint64_t workspace_limit,
     return best_for(p, choices->target, choices->specialize, workspace_limit).choice.microseconds;
 }
 
-static void state_facts(const struct request *request, const struct candidate *chosen,
-                        int candidates, struct plan_facts *facts)
+static void state_facts(const struct request *request, const struct ranking *ranking,
+                        struct plan_facts *facts)
 {
     const struct conv_problem *p = &request->problem;
     int bias_size = p->epilogue.has_bias ? ptx_type_size(p->y.type) : 0;
     *facts = (struct plan_facts){
-        .info = {.algorithm = ptx_conv_algorithm_name((int)chosen->engine->algorithm),
-                 .engine = chosen->engine->name,
-                 .flops = conv_flops(p),
+        .info = {.flops = conv_flops(p),
                  .least_bytes = conv_bytes(p) + (double)(bias_size * p->y.extent[AXIS_C]),
                  .gemm_m = conv_pixels(p),
                  .gemm_n = conv_group_outputs(p),
@@ -181,10 +125,7 @@ static void state_facts(const struct request *request, const struct candidate *c
                       [ROLE_BIAS] = bias_size,
                       [ROLE_Y] = p->y.alignment},
     };
-    chosen->engine->describe(chosen->choice.config, facts->config, sizeof facts->config);
-    bool forced = request->desc.algorithm || request->desc.engine;
-    snprintf(facts->reason, sizeof facts->reason, "the lowest estimate of %d engine%s%s",
-             candidates, candidates == 1 ? "" : "s", forced ? " left by the forced choice" : "");
+    ranking_state_facts(ranking, facts);
 }
 
 ptx_status conv_plan_among(const struct conv_engine *const *engines, ptx_handle *handle,
@@ -199,9 +140,9 @@ ptx_status conv_plan_among(const struct conv_engine *const *engines, ptx_handle 
     struct recipe recipe = {.target = request.target,
                             .specialize = request.desc.flags & PTX_CONV_SPECIALIZE};
     if (request.desc.batch)
-        best.engine->append(&request.problem, best.choice.config, &recipe);
+        append_steps(&best, &request.problem, &recipe);
     struct plan_facts facts;
-    state_facts(&request, &best, ranking.count, &facts);
+    state_facts(&request, &ranking, &facts);
     return plan_create(handle, &recipe, &facts, plan);
 }
 
@@ -243,22 +184,8 @@ ptx_status ptx_conv_output_size(const ptx_conv_desc *desc, ptx_dims *out)
     struct conv_problem problem;
     TRY(sized_read(&own, sizeof own, desc, "ptx_conv_desc"));
     TRY(conv_lower(&own, &problem));
-    *out = (ptx_dims){.rank = problem.y.rank};
-    for (int i = 0; i < problem.y.rank; i++)
-        out->at[i] = problem.y.extent[AXES - problem.y.rank + i];
+    *out = view_spatial_size(&problem.y);
     return PTX_OK;
-}
-
-static void write_candidate(const struct candidate *candidate, void *out, size_t size)
-{
-    ptx_candidate own = {
-        .config = candidate->config,
-        .algorithm = ptx_conv_algorithm_name((int)candidate->engine->algorithm),
-        .engine = candidate->engine->name,
-        .estimate_us = candidate->choice.microseconds,
-    };
-    candidate->engine->describe(candidate->choice.config, own.description, sizeof own.description);
-    sized_write(out, size, &own, sizeof own);
 }
 
 ptx_status ptx_conv_candidates(const ptx_target *target, const ptx_conv_desc *desc,
@@ -270,16 +197,6 @@ ptx_status ptx_conv_candidates(const ptx_target *target, const ptx_conv_desc *de
         REQUIRE_POINTER(candidates);
     struct request request;
     TRY(read_request(conv_engines, target, desc, &request));
-    struct ranking ranking = {0};
-    for (int e = 0; conv_engines[e]; e++)
-        ranking.capacity += MAX_CHOICES;
-    ranking.best = calloc((size_t)ranking.capacity + 1, sizeof *ranking.best);
-    if (!ranking.best)
-        return FAIL(PTX_ERROR_NO_MEMORY, "out of memory for a list of candidates");
-    ptx_status status = rank_candidates(&request, &ranking);
-    for (int i = 0; i < min64(ranking.count, capacity); i++)
-        write_candidate(&ranking.best[i], (char *)candidates + (size_t)i * size, size);
-    *count = ranking.count;
-    free(ranking.best);
-    return status;
+    return list_candidates(rank_candidates, &request,
+                           (struct candidate_list){candidates, size, capacity, count});
 }

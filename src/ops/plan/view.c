@@ -32,6 +32,14 @@ int64_t view_bytes(const struct view *view)
     return view_elements(view) * ptx_type_size(view->type);
 }
 
+ptx_dims view_spatial_size(const struct view *view)
+{
+    ptx_dims size = {.rank = view->rank};
+    for (int i = 0; i < view->rank; i++)
+        size.at[i] = view->extent[AXES - view->rank + i];
+    return size;
+}
+
 bool view_is_contiguous(const struct view *view, int axis)
 {
     return view->stride[axis] == 1 || view->extent[axis] == 1;
@@ -136,12 +144,17 @@ ptx_ptr tensor_step(ptx_builder *b, const struct tensor *t, ptx_ptr from, int ax
     return ptx_at(b, from, ptx_mul(b, as_offset(b, t, count), t->stride[axis]));
 }
 
-ptx_ptr tensor_at(ptx_builder *b, const struct tensor *t, const ptx_val at[AXES])
+ptx_val tensor_offset(ptx_builder *b, const struct tensor *t, const ptx_val at[AXES])
 {
     ptx_val offset = ptx_int(0);
     for (int axis = 0; axis < AXES; axis++)
         offset = ptx_mad(b, as_offset(b, t, at[axis]), t->stride[axis], offset);
-    return ptx_at(b, t->base, offset);
+    return offset;
+}
+
+ptx_ptr tensor_at(ptx_builder *b, const struct tensor *t, const ptx_val at[AXES])
+{
+    return ptx_at(b, t->base, tensor_offset(b, t, at));
 }
 
 ptx_val tensor_holds(ptx_builder *b, const struct tensor *t, int axis, ptx_val at)

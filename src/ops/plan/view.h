@@ -26,6 +26,7 @@ void view_make_dense(struct view *view, ptx_layout layout);
 
 int64_t view_elements(const struct view *view);
 int64_t view_bytes(const struct view *view);
+ptx_dims view_spatial_size(const struct view *view);
 
 /* Whether neighbours along an axis are adjacent in memory. */
 bool view_is_contiguous(const struct view *view, int axis);
@@ -61,6 +62,9 @@ struct tensor arg_tensor(ptx_builder *b, const struct signature *args, const cha
 /* `count` elements further along an axis. Counts and coordinates are u32, read as signed. */
 ptx_ptr tensor_step(ptx_builder *b, const struct tensor *t, ptx_ptr from, int axis, ptx_val count);
 ptx_ptr tensor_at(ptx_builder *b, const struct tensor *t, const ptx_val at[AXES]);
+
+/* The same place, as a count of elements from element zero, in the type of the strides. */
+ptx_val tensor_offset(ptx_builder *b, const struct tensor *t, const ptx_val at[AXES]);
 
 /* Whether a coordinate is inside the tensor. */
 ptx_val tensor_holds(ptx_builder *b, const struct tensor *t, int axis, ptx_val at);

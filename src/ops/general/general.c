@@ -48,9 +48,10 @@ static void locate_channels(struct general_kernel *k, ptx_val *index)
     k->at[AXIS_C] = ptx_mad(b, group, ptx_int(s->group_outputs), within);
     k->first_input = ptx_mul(b, group, ptx_int(s->group_inputs));
     int always = (s->group_outputs - 1) % s->channels + 1;
-    for (int i = 0; i < s->channels; i++)
-        k->valid[i] =
-            i < always ? ptx_bool(true) : ptx_lt(b, within, ptx_int(s->group_outputs - i));
+    for (int i = 0; i < s->channels; i++) {
+        ptx_val limit = ptx_int(max64(s->group_outputs - i, 0));
+        k->valid[i] = i < always ? ptx_bool(true) : ptx_lt(b, within, limit);
+    }
 }
 
 static void locate_output(struct general_kernel *k, ptx_val index)

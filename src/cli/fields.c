@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum kind { LABEL, TEXT, INT64, INT32, BYTES, DIMS, PADDING, CHOICE, FLAG };
+enum kind { LABEL, TEXT, INT64, INT32, BYTES, DIMS, PADDING, STRIDES, CHOICE, FLAG };
 
 struct field {
     const char *name;
@@ -59,6 +59,9 @@ static const struct field fields[] = {
     {"out-dtype", CHOICE, AT(desc.out_dtype), .choice = float_name},
     {"layout", CHOICE, AT(desc.layout), .choice = layout_name},
     {"alignment", INT32, AT(desc.alignment)},
+    {"x-strides", STRIDES, AT(desc.x_strides)},
+    {"w-strides", STRIDES, AT(desc.w_strides)},
+    {"y-strides", STRIDES, AT(desc.y_strides)},
     {"pass", CHOICE, AT(pass), .choice = pass_name},
     {"algo", CHOICE, AT(desc.algorithm), .choice = ptx_conv_algorithm_name},
     {"strict", FLAG, AT(desc.flags), .flag = PTX_CONV_STRICT},
@@ -114,10 +117,11 @@ bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *value
     return scan_integer(&text, value) && *text == '\0' && least <= *value && *value <= most;
 }
 
-static bool parse_dims(const char *text, ptx_dims *dims)
+/* Up to `most` integers with an x between them. */
+static bool parse_list(const char *text, int most, int64_t *count, int64_t *values)
 {
-    *dims = (ptx_dims){0};
-    while (dims->rank < 3 && scan_integer(&text, &dims->at[dims->rank++])) {
+    *count = 0;
+    while (*count < most && scan_integer(&text, &values[(*count)++])) {
         if (*text == '\0')
             return true;
         if (*text != 'x' && *text != 'X')
@@ -158,13 +162,21 @@ static bool set_integer(struct conv_case *item, const struct field *field, const
 static bool set_dims(struct conv_case *item, const struct field *field, const char *text)
 {
     ptx_dims *dims = member_of(item, field);
-    if (!parse_dims(text, dims))
+    *dims = (ptx_dims){0};
+    if (!parse_list(text, 3, &dims->rank, dims->at))
         return reject(item, field, text, "one to three whole numbers, as in 3 or 56x56");
     if (dims->rank == 1 && dims != &item->desc.in)
         dims->rank = 0;
     if (field->kind == PADDING)
         item->desc.pad_hi = *dims;
     return true;
+}
+
+static bool set_strides(struct conv_case *item, const struct field *field, const char *text)
+{
+    ptx_strides *strides = member_of(item, field);
+    return parse_list(text, 5, &strides->count, strides->at) ||
+           reject(item, field, text, "three to five whole numbers, as in 640x1x80x10");
 }
 
 static bool set_choice(struct conv_case *item, const struct field *field, const char *text)
@@ -207,6 +219,8 @@ bool case_set(struct conv_case *item, int field, const char *text)
     case DIMS:
     case PADDING:
         return set_dims(item, row, text);
+    case STRIDES:
+        return set_strides(item, row, text);
     case CHOICE:
         return set_choice(item, row, text);
     case FLAG:
@@ -244,6 +258,7 @@ void case_print_label(const struct conv_case *item, FILE *out)
 static void print_value(const struct field *field, const void *member, FILE *out)
 {
     const ptx_dims *dims = member;
+    const ptx_strides *strides = member;
     if (field->kind == TEXT)
         fprintf(out, " %s", *(const char *const *)member);
     else if (field->kind == INT64 || field->kind == BYTES)
@@ -255,13 +270,17 @@ static void print_value(const struct field *field, const void *member, FILE *out
     else if (field->kind == DIMS)
         for (int axis = 0; axis == 0 || axis < dims->rank; axis++)
             fprintf(out, "%c%" PRId64, axis ? 'x' : ' ', dims->at[axis]);
+    else if (field->kind == STRIDES)
+        for (int axis = 0; axis < strides->count; axis++)
+            fprintf(out, "%c%" PRId64, axis ? 'x' : ' ', strides->at[axis]);
 }
 
 static bool is_default(const struct conv_case *item, const struct field *field)
 {
     static const size_t sizes[] = {
-        [TEXT] = sizeof(char *),   [INT64] = sizeof(int64_t), [INT32] = sizeof(int32_t),
-        [BYTES] = sizeof(int64_t), [DIMS] = sizeof(ptx_dims), [CHOICE] = sizeof(uint32_t),
+        [TEXT] = sizeof(char *),         [INT64] = sizeof(int64_t), [INT32] = sizeof(int32_t),
+        [BYTES] = sizeof(int64_t),       [DIMS] = sizeof(ptx_dims), [CHOICE] = sizeof(uint32_t),
+        [STRIDES] = sizeof(ptx_strides),
     };
     if (field->kind == FLAG)
         return !(item->desc.flags & field->flag);

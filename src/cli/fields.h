@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-enum { FIELD_COUNT = 25 };
+enum { FIELD_COUNT = 28 };
 
 enum pass { PASS_FORWARD, PASS_DATA_GRADIENT, PASS_WEIGHT_GRADIENT };
 

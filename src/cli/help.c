@@ -32,6 +32,7 @@ static const char problem[] =
     "  --out-dtype TYPE       f32, for 16-bit inputs (as --dtype)\n"
     "  --layout nchw|nhwc     (nchw)\n"
     "  --alignment BYTES      of the pointers (16)\n"
+    "  --x-strides NxCxHxW    in elements; also --w-strides and --y-strides (dense)\n"
     "  --pass fwd\n"
     "  --algo NAME            force an algorithm, such as direct or implicit_gemm\n"
     "  --engine NAME          force an engine; explain lists them\n"

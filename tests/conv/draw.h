@@ -1,0 +1,24 @@
+/* Seeded random convolutions, from families that between them suit every kind of engine. */
+#ifndef PTXGEN_TESTS_CONV_DRAW_H
+#define PTXGEN_TESTS_CONV_DRAW_H
+
+#include "conv/problems.h"
+
+struct dice {
+    uint64_t seed, rolls;
+};
+
+/* A sequence of its own for each engine and case, so that a new engine disturbs no other. */
+struct dice dice_for(uint64_t seed, const char *engine, int64_t number);
+
+/* From `least` to `most`, both included. */
+int64_t roll(struct dice *dice, int64_t least, int64_t most);
+
+/* One of the arguments, none of which may roll: compilers evaluate them in any order. */
+#define PICK(dice, ...)                                                                            \
+    ((const int64_t[]){__VA_ARGS__})[roll(dice, 0, COUNT_OF(((const int64_t[]){__VA_ARGS__})) - 1)]
+
+/* A valid problem with run-time sizes and nothing forced. Its batch is a multiple of `images`. */
+ptx_conv_desc draw_problem(struct dice *dice, int64_t images);
+
+#endif

@@ -1,0 +1,157 @@
+#include "conv/problems.h"
+
+#include "ops/conv/engine.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+ptx_conv_desc problem(int64_t batch, int64_t in_channels, ptx_dims in, int64_t out_channels,
+                      int64_t taps)
+{
+    ptx_conv_desc desc = ptx_conv_defaults();
+    desc.batch = batch;
+    desc.in_channels = in_channels;
+    desc.in = in;
+    desc.out_channels = out_channels;
+    desc.filter = ptx_dims_all(taps);
+    return desc;
+}
+
+ptx_conv_desc same_problem(int64_t batch, int64_t in_channels, ptx_dims in, int64_t out_channels,
+                           int64_t taps)
+{
+    ptx_conv_desc desc = problem(batch, in_channels, in, out_channels, taps);
+    desc.pad_lo = desc.pad_hi = ptx_dims_all(taps / 2);
+    return desc;
+}
+
+ptx_target target_of(int sm)
+{
+    ptx_target target;
+    assert_ok(ptx_target_init(&target, sizeof target, sm));
+    return target;
+}
+
+ptx_plan_info info_of(const ptx_plan *plan)
+{
+    ptx_plan_info info;
+    assert_ok(ptx_plan_get_info(plan, &info, sizeof info));
+    return info;
+}
+
+ptx_plan_kernel_info kernel_of(const ptx_plan *plan, int index)
+{
+    ptx_plan_kernel_info info;
+    assert_ok(ptx_plan_get_kernel(plan, index, &info, sizeof info));
+    return info;
+}
+
+int count_candidates(const ptx_target *target, const ptx_conv_desc *desc)
+{
+    int count;
+    ptx_status status = ptx_conv_candidates(target, desc, NULL, 0, 0, &count);
+    if (status != PTX_ERROR_UNSUPPORTED)
+        assert_ok(status);
+    return count;
+}
+
+static void print_list(const char *option, const int64_t *values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        fprintf(stderr, "%s%c%" PRId64, i ? "" : option, i ? 'x' : ' ', values[i]);
+}
+
+static void print_dims(const char *option, ptx_dims dims)
+{
+    print_list(option, dims.at, max64(dims.rank, 1));
+}
+
+static void print_sizes(const ptx_conv_desc *desc)
+{
+    fprintf(stderr, " --n %" PRId64 " --c %" PRId64 " --k %" PRId64 " --groups %" PRId64,
+            desc->batch, desc->in_channels, desc->out_channels, desc->groups);
+    print_dims(" --in", desc->in);
+    print_dims(" --filter", desc->filter);
+    print_dims(" --stride", desc->stride);
+    print_dims(" --dilation", desc->dilation);
+    print_dims(" --pad-lo", desc->pad_lo);
+    print_dims(" --pad-hi", desc->pad_hi);
+    print_list(" --x-strides", desc->x_strides.at, desc->x_strides.count);
+    print_list(" --w-strides", desc->w_strides.at, desc->w_strides.count);
+    print_list(" --y-strides", desc->y_strides.at, desc->y_strides.count);
+}
+
+void print_command(const char *verb, const ptx_conv_desc *desc, int sm)
+{
+    fprintf(stderr, "ptxgen %s conv", verb);
+    print_sizes(desc);
+    fprintf(stderr, " --dtype %s --layout %s --alignment %u --sm %d%s%s%s",
+            ptx_type_name(desc->dtype), desc->layout == PTX_NHWC ? "nhwc" : "nchw", desc->alignment,
+            sm, desc->flags & PTX_CONV_BIAS ? " --bias" : "",
+            desc->flags & PTX_CONV_STRICT ? " --strict" : "",
+            desc->flags & PTX_CONV_SPECIALIZE ? " --specialize" : "");
+    if (desc->out_dtype)
+        fprintf(stderr, " --out-dtype %s", ptx_type_name(desc->out_dtype));
+    if (desc->engine)
+        fprintf(stderr, " --engine %s", desc->engine);
+    if (desc->config >= 0)
+        fprintf(stderr, " --config %d", desc->config);
+}
+
+/* Changes as little as it can to suit the forced engine. */
+static bool adapt(const ptx_target *target, ptx_conv_desc *desc)
+{
+    const ptx_type types[] = {desc->dtype, PTX_F16, PTX_F32};
+    for (int i = 0; i < 2 * COUNT_OF(types); i++) {
+        desc->dtype = types[i / 2];
+        desc->alignment = (uint32_t)max64(desc->alignment, ptx_type_size(desc->dtype));
+        if (count_candidates(target, desc))
+            return true;
+        desc->layout = desc->layout == PTX_NCHW ? PTX_NHWC : PTX_NCHW;
+    }
+    return false;
+}
+
+struct ways ways_of(const ptx_handle *handle, const ptx_conv_desc *desc)
+{
+    struct ways ways = {0};
+    for (int i = 0; conv_engines[i / 2]; i++) {
+        assert_true(ways.count < COUNT_OF(ways.at));
+        ptx_conv_desc *way = &ways.at[ways.count];
+        *way = *desc;
+        way->engine = conv_engines[i / 2]->name;
+        way->flags |= i % 2 ? PTX_CONV_SPECIALIZE : 0;
+        ways.count += adapt(ptx_handle_target(handle), way);
+    }
+    assert_true(ways.count >= 2);
+    return ways;
+}
+
+int run_for_each_engine(CMUnitTestFunction test, const char *shard)
+{
+    struct CMUnitTest tests[MAX_ENGINES];
+    int count = 0;
+    for (; count < MAX_ENGINES && conv_engines[count]; count++)
+        tests[count] = (struct CMUnitTest){conv_engines[count]->name, test,
+                                           .initial_state = (void *)conv_engines[count]};
+    return conv_engines[count] ? EXIT_FAILURE : run_shard(tests, count, shard);
+}
+
+void assert_right(ptx_handle *handle, const ptx_conv_desc *desc, enum check_data data)
+{
+    struct check_result result;
+    ptx_status status = conv_check(handle, desc, &(struct check_options){.data = data}, &result);
+    if (status == PTX_OK && result.passed)
+        return;
+    print_command("check", desc, ptx_handle_target(handle)->sm);
+    fprintf(stderr, "%s\n", data == CHECK_SMALL_INTEGERS ? " --integers" : "");
+    fail_msg("%s", result.message);
+}
+
+void assert_right_every_way(ptx_handle *handle, const ptx_conv_desc *desc, enum check_data data)
+{
+    struct ways ways = ways_of(handle, desc);
+    for (int i = 0; i < ways.count; i++)
+        assert_right(handle, &ways.at[i], data);
+}

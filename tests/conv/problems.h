@@ -1,0 +1,44 @@
+/* Stating, printing and checking convolutions, for every engine in the library's table. */
+#ifndef PTXGEN_TESTS_CONV_PROBLEMS_H
+#define PTXGEN_TESTS_CONV_PROBLEMS_H
+
+#include "base/util.h"
+#include "check/check.h"
+#include "support/shard.h"
+
+enum { MAX_ENGINES = 64 };
+
+/* The defaults with these sizes: f32, NCHW, stride 1, no padding, one group. */
+ptx_conv_desc problem(int64_t batch, int64_t in_channels, ptx_dims in, int64_t out_channels,
+                      int64_t taps);
+
+/* The same with padding that keeps the size of the input. */
+ptx_conv_desc same_problem(int64_t batch, int64_t in_channels, ptx_dims in, int64_t out_channels,
+                           int64_t taps);
+
+ptx_target target_of(int sm);
+ptx_plan_info info_of(const ptx_plan *plan);
+ptx_plan_kernel_info kernel_of(const ptx_plan *plan, int index);
+
+/* How many candidates the descriptor allows. */
+int count_candidates(const ptx_target *target, const ptx_conv_desc *desc);
+
+/* Prints the ptxgen command for a problem, without ending the line. */
+void print_command(const char *verb, const ptx_conv_desc *desc, int sm);
+
+/* A problem stands for its kind. Its ways are the problem forced on each engine that takes it, or
+ * else takes it in the other layout or another type; with run-time sizes, and specialised. */
+struct ways {
+    int count;
+    ptx_conv_desc at[2 * MAX_ENGINES];
+};
+struct ways ways_of(const ptx_handle *handle, const ptx_conv_desc *desc);
+
+/* Runs a test once for each row of the table, which is its state. Gives the exit status. */
+int run_for_each_engine(CMUnitTestFunction test, const char *shard);
+
+/* Each holds a problem to the float64 reference, and fails with a command that repeats it. */
+void assert_right(ptx_handle *handle, const ptx_conv_desc *desc, enum check_data data);
+void assert_right_every_way(ptx_handle *handle, const ptx_conv_desc *desc, enum check_data data);
+
+#endif

@@ -1,0 +1,67 @@
+/* Tensors past the reach of 32-bit offsets, which only a GPU has the speed for. */
+#include "conv/problems.h"
+
+#include <stdio.h>
+
+/* Engines that take the problem in one form share its gigabytes of tensors. */
+static void assert_exact_every_way(ptx_handle *handle, const ptx_conv_desc *desc)
+{
+    struct ways ways = ways_of(handle, desc);
+    struct check_options options = {.data = CHECK_SMALL_INTEGERS};
+    struct check_fixture *fixture = NULL;
+    for (const ptx_conv_desc *way = ways.at; way < ways.at + ways.count; way++) {
+        if (!fixture || way->dtype != way[-1].dtype || way->layout != way[-1].layout) {
+            check_fixture_destroy(fixture);
+            assert_ok(conv_fixture_create(handle, way, &options, &fixture));
+        }
+        ptx_plan *plan;
+        struct check_result result;
+        assert_ok(ptx_conv_plan(handle, way, &plan));
+        assert_ok(check_plan(fixture, plan, &result));
+        ptx_plan_destroy(plan);
+        if (!result.passed) {
+            print_command("check --integers", way, ptx_handle_target(handle)->sm);
+            fail_msg("\n%s", result.message);
+        }
+    }
+    check_fixture_destroy(fixture);
+}
+
+static void an_input_past_2_to_the_31_elements_is_read_to_its_end(void **state)
+{
+    ptx_conv_desc desc = problem(1, 257, ptx_dims2(4096, 4096), 3, 1);
+    desc.dtype = PTX_F16;
+    assert_exact_every_way(*state, &desc);
+}
+
+/* A stride keeps the output, which the host must scan, small. */
+static void a_depthwise_input_past_2_to_the_31_elements_is_read_to_its_end(void **state)
+{
+    ptx_conv_desc desc = same_problem(33, 64, ptx_dims2(1024, 1024), 64, 3);
+    desc.groups = 64;
+    desc.stride = ptx_dims_all(8);
+    desc.dtype = PTX_F16;
+    assert_exact_every_way(*state, &desc);
+}
+
+static void tensors_past_2_to_the_31_bytes_are_right_everywhere(void **state)
+{
+    ptx_conv_desc desc = problem(1, 16, ptx_dims3(124, 1282, 722), 16, 3);
+    desc.filter = ptx_dims3(1, 3, 3);
+    desc.dtype = PTX_BF16;
+    assert_exact_every_way(*state, &desc);
+}
+
+int main(int argc, char **argv)
+{
+    if (!test_on_gpu()) {
+        fputs("skipped: these tensors are too large for the simulator\n", stderr);
+        return TEST_SKIPPED;
+    }
+    const struct CMUnitTest tests[] = {
+        device_test(an_input_past_2_to_the_31_elements_is_read_to_its_end),
+        device_test(a_depthwise_input_past_2_to_the_31_elements_is_read_to_its_end),
+        device_test(tensors_past_2_to_the_31_bytes_are_right_everywhere),
+    };
+    return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);
+}

@@ -1,0 +1,191 @@
+/* A seeded random sweep of every engine in the table.
+ *
+ * A case draws problems until its engine takes one, so that a choosy engine is tested as much as
+ * the general one. Its best config and a random other one then run on small integers and on normal
+ * data. Even cases have run-time sizes and odd ones are specialised. The simulator and the GPU draw
+ * the same problems.
+ *
+ *     PTXGEN_SWEEP_SEED=N       other problems and data
+ *     PTXGEN_SWEEP_COUNT=N      N times as many cases
+ *     PTXGEN_SWEEP_WORK=N       problems up to N times as large
+ *     PTXGEN_SWEEP_SHARD=I/N    a share of the cases; also the program's argument
+ *     PTXGEN_SWEEP_ENGINE=GLOB  only these engines
+ *     PTXGEN_SWEEP_CASE=N       only this case
+ */
+#include "conv/draw.h"
+#include "ops/conv/engine.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { CASES = 16, MAX_DRAWS = 100000, NEWEST_SM = 120 };
+
+/* What the simulator does in some tens of milliseconds. */
+enum { PRODUCTS = 600000, TENSOR_CORE_PRODUCTS = 12000000, BYTES = 600000 };
+
+static struct {
+    int64_t seed, count, work, only_case;
+    struct shard shard;
+    ptx_handle *handles[NEWEST_SM + 1];
+} sweep;
+
+struct trial {
+    int64_t number;
+    ptx_handle *handle;
+    ptx_target target;
+    ptx_conv_desc desc;
+    int configs[2], config_count;
+};
+
+static ptx_handle *handle_for(int sm)
+{
+    if (!sweep.handles[sm])
+        sweep.handles[sm] = test_handle_for(sm);
+    return sweep.handles[sm];
+}
+
+/* With few SMs, persistent kernels loop over several tiles even on a small problem. */
+static ptx_target draw_target(struct dice *dice)
+{
+    ptx_target target = target_of((int)PICK(dice, 70, 75, 80, 80, 86, 90, 90, 90, 90, 90, 120));
+    target.sm_count = (int32_t)PICK(dice, 1, 2, 3, target.sm_count, target.sm_count);
+    return target;
+}
+
+static bool is_small_enough(const struct trial *trial)
+{
+    ptx_plan *plan;
+    assert_ok(ptx_conv_plan_for(&trial->target, &trial->desc, &plan));
+    ptx_plan_info info = info_of(plan);
+    int64_t products = PRODUCTS;
+    for (int i = 0; i < info.kernel_count; i++)
+        if (kernel_of(plan, i).uses_tensor_cores && info.gemm_n > 1)
+            products = TENSOR_CORE_PRODUCTS;
+    ptx_plan_destroy(plan);
+    return info.flops <= 2.0 * (double)(products * sweep.work) &&
+           info.least_bytes <= (double)(BYTES * sweep.work);
+}
+
+static struct trial draw_trial(const char *engine, int64_t number)
+{
+    struct dice dice = dice_for((uint64_t)sweep.seed, engine, number);
+    struct trial trial = {number};
+    for (int draws = 0; draws < MAX_DRAWS; draws++) {
+        trial.target = draw_target(&dice);
+        trial.desc = draw_problem(&dice, 1);
+        trial.desc.engine = engine;
+        trial.desc.flags |= number % 2 ? PTX_CONV_SPECIALIZE : 0;
+        int configs = count_candidates(&trial.target, &trial.desc);
+        if (!configs || !is_small_enough(&trial))
+            continue;
+        trial.config_count = (int)min64(configs, 2);
+        trial.configs[1] = (int)roll(&dice, 1, max64(configs - 1, 1));
+        return trial;
+    }
+    fail_msg("%s takes no problem that is drawn; add a family to draw.c", engine);
+    return trial;
+}
+
+static void report(const struct trial *trial, const struct check_options *options,
+                   const char *message)
+{
+    fprintf(stderr, "FAILED: %s\n    ", message);
+    print_command("check", &trial->desc, trial->target.sm);
+    fprintf(stderr, " --seed %" PRIu64 "%s\n", options->seed,
+            options->data == CHECK_SMALL_INTEGERS ? " --integers" : "");
+    fprintf(stderr,
+            "    or, with its %d SMs: PTXGEN_SWEEP_SEED=%" PRId64 " PTXGEN_SWEEP_WORK=%" PRId64
+            " PTXGEN_SWEEP_ENGINE=%s PTXGEN_SWEEP_CASE=%" PRId64 " conv_sweep\n",
+            trial->target.sm_count, sweep.seed, sweep.work, trial->desc.engine, trial->number);
+}
+
+static bool check_config(const struct trial *trial, struct check_fixture *fixture,
+                         const struct check_options *options)
+{
+    ptx_plan *plan;
+    struct check_result result = {0};
+    ptx_status status =
+        conv_plan_among(conv_engines, trial->handle, &trial->target, &trial->desc, &plan);
+    if (status == PTX_OK)
+        status = check_plan(fixture, plan, &result);
+    if (!result.passed)
+        report(trial, options, status == PTX_OK ? result.message : ptx_last_error());
+    ptx_plan_destroy(plan);
+    if (status == PTX_ERROR_DRIVER && test_on_gpu())
+        exit(EXIT_FAILURE); /* after a fault, a GPU's context refuses all further work */
+    return result.passed;
+}
+
+static bool check_trial(struct trial *trial, enum check_data data)
+{
+    struct check_options options = {.seed = (uint64_t)sweep.seed, .data = data};
+    struct check_fixture *fixture;
+    assert_ok(conv_fixture_create(trial->handle, &trial->desc, &options, &fixture));
+    bool passed = true;
+    for (int i = 0; i < trial->config_count; i++) {
+        trial->desc.config = trial->configs[i];
+        passed &= check_config(trial, fixture, &options);
+    }
+    check_fixture_destroy(fixture);
+    return passed;
+}
+
+static bool device_runs(struct trial *trial)
+{
+    trial->handle = handle_for(trial->target.sm);
+    return trial->handle &&
+           ptx_handle_target(trial->handle)->shared_per_block >= trial->target.shared_per_block;
+}
+
+static bool is_selected(int64_t number)
+{
+    return sweep.only_case >= 0 ? number == sweep.only_case
+                                : number / 2 % sweep.shard.count == sweep.shard.index;
+}
+
+/* The simulator runs every target, so there no engine and no size mode can be left out. */
+static void sweep_engine(void **state)
+{
+    const struct conv_engine *engine = *state;
+    int failures = 0, checked[2] = {0};
+    for (int64_t number = 0; number < max64(CASES * sweep.count, sweep.only_case + 1); number++) {
+        if (!is_selected(number))
+            continue;
+        struct trial trial = draw_trial(engine->name, number);
+        if (!device_runs(&trial))
+            continue;
+        failures +=
+            !check_trial(&trial, CHECK_SMALL_INTEGERS) || !check_trial(&trial, CHECK_NORMAL);
+        checked[number % 2]++;
+    }
+    print_message("%d cases with run-time sizes, %d specialised\n", checked[0], checked[1]);
+    assert_int_equal(failures, 0);
+    if (!test_on_gpu() && sweep.only_case < 0)
+        assert_true(checked[0] > 0 && checked[1] > 0);
+    else if (checked[0] + checked[1] == 0)
+        skip();
+}
+
+static int64_t setting(const char *name, int64_t otherwise)
+{
+    const char *text = getenv(name);
+    return text ? strtoll(text, NULL, 10) : otherwise;
+}
+
+int main(int argc, char **argv)
+{
+    sweep.seed = setting("PTXGEN_SWEEP_SEED", 0);
+    sweep.count = setting("PTXGEN_SWEEP_COUNT", 1);
+    sweep.work = setting("PTXGEN_SWEEP_WORK", 1);
+    sweep.only_case = setting("PTXGEN_SWEEP_CASE", -1);
+    sweep.shard = shard_parse(argc > 1 ? argv[1] : getenv("PTXGEN_SWEEP_SHARD"));
+    cmocka_set_test_filter(getenv("PTXGEN_SWEEP_ENGINE"));
+
+    ptx_handle *keeps_the_context = test_handle();
+    int status = run_for_each_engine(sweep_engine, NULL);
+    for (int sm = 0; sm <= NEWEST_SM; sm++)
+        ptx_handle_destroy(sweep.handles[sm]);
+    ptx_handle_destroy(keeps_the_context);
+    return status;
+}

@@ -7,6 +7,8 @@ foreach(topic cache context device diagnostics handle launch tensor_map)
               LIBRARIES driver_fixture ptxgen_objects)
 endforeach()
 
+ptxgen_test(driver_injected_failures SOURCES test_injected_failures.c
+            LIBRARIES driver_fixture ptxgen_objects ptxgen_sim)
 ptxgen_test(driver_odd_drivers SOURCES test_odd_drivers.c LIBRARIES driver_fixture ptxgen_objects)
 ptxgen_test(driver_signature SOURCES test_signature.c LIBRARIES test_support ptxgen_objects)
 

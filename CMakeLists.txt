@@ -26,6 +26,7 @@ find_package(Threads REQUIRED)
 add_subdirectory(src)
 add_subdirectory(bench)
 add_subdirectory(examples)
+include(cmake/install.cmake)
 
 if(PTXGEN_TESTS)
   enable_testing()

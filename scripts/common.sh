@@ -104,7 +104,8 @@ condense_ctest() {
         -e '^[0-9]+: ( [A-Z_]+=|\[ RUN +\]|\[ +OK \]|\[=+\] .*Running|$)' \
         -e '^(test [0-9]+| +Start +[0-9]+:.*|)$' \
         -e '^(UpdateCTest|Parse Config|Constructing|Done constructing|Updating test|Added [0-9])' \
-        -e '^Checking test dependency'
+        -e '^(Checking test dependency|Internal ctest|The following tests passed)' \
+        -e $'^\t[^ ]+$'
 }
 
 # run_tests DIR [CTEST_OPTION...]

@@ -17,4 +17,3 @@ set_source_files_properties(isa/simd.c PROPERTIES COMPILE_OPTIONS -ffp-contract=
 target_link_libraries(ptxgen_sim PRIVATE Threads::Threads m)
 # Calls between entry points must stay in this library when the real driver is loaded too.
 target_link_options(ptxgen_sim PRIVATE LINKER:-Bsymbolic)
-install(TARGETS ptxgen_sim LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

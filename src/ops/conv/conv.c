@@ -58,6 +58,7 @@ static void rank_engine(const struct request *request, const struct conv_engine 
     struct choices choices = {.target = &request->target,
                               .specialize = request->desc.flags & PTX_CONV_SPECIALIZE,
                               .workspace_limit = request->desc.workspace_limit,
+                              .to_beat = ranking_to_beat(ranking),
                               .wanted = ranking_wants(ranking)};
     /* An empty batch runs nothing, and is planned as one image would be. */
     struct conv_problem problem = request->problem;

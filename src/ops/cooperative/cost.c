@@ -126,6 +126,14 @@ static double ends_clocks(const struct cooperative_spec *s)
            outputs * ptx_type_size(s->writer.epilogue.type) / 64;
 }
 
+double cooperative_floor_us(const struct conv_problem *p, bool on_tensor_cores, double products,
+                            const ptx_target *target)
+{
+    double rate = product_rate(&(struct product){p->math, on_tensor_cores}, target->sm);
+    return LAUNCH_US + overlapped(products / (rate * target->sm_count * CLOCKS_PER_US),
+                                  memory_us(target, conv_bytes(p)));
+}
+
 double cooperative_us(const struct conv_problem *p, const struct cooperative_spec *s,
                       const ptx_target *target)
 {

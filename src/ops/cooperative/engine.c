@@ -32,7 +32,7 @@ static void shape_product(struct cooperative_spec *s, const struct matrix_view *
 {
     s->writer.form = y->form;
     s->writer.pixel_side = writer_pixel_side(y);
-    s->writer.vector = (s->writer.pixel_side == ROWS ? matrix_term_vector : matrix_line_vector)(y);
+    s->writer.vector = s->writer.pixel_side == ROWS ? y->term_vector : y->line_vector;
     for (int operand = 0; operand < OPERANDS; operand++) {
         enum side side = side_of(s, operand);
         s->product.warps[side] = c->warps[operand];
@@ -129,30 +129,65 @@ static void try_rings(struct search *search, struct cooperative_config c)
     }
 }
 
+static int line_unit(const struct search *search, const struct cooperative_config *c,
+                     enum operand operand)
+{
+    bool on_rows = (operand == PIXELS) == (writer_pixel_side(&search->matrices.y) == ROWS);
+    return multiplier_of(c->on_tensor_cores)->line_unit[on_rows ? ROWS : COLUMNS];
+}
+
 /* The narrowest tile that covers a group's outputs in as few tiles as one of `most` channels. */
 static int32_t fit_channels(const struct search *search, const struct cooperative_config *c,
                             int most)
 {
-    enum side side = writer_pixel_side(&search->matrices.y) == ROWS ? COLUMNS : ROWS;
     int64_t outputs = conv_group_outputs(search->p);
-    int unit = multiplier_of(c->on_tensor_cores)->line_unit[side] * c->warps[WEIGHTS];
-    return (int32_t)round_up(ceil_div(outputs, ceil_div(outputs, most)), unit);
+    return (int32_t)round_up(ceil_div(outputs, ceil_div(outputs, most)),
+                             line_unit(search, c, WEIGHTS) * c->warps[WEIGHTS]);
 }
 
-/* Offers the best way to share out a tile of one size. */
+/* Arranges the warps so that each reads as few lines as can be. */
+static void arrange_warps(const struct search *search, struct cooperative_config *c, int warps,
+                          int channels)
+{
+    struct cooperative_config trial = *c;
+    int fewest = INT32_MAX;
+    for (trial.warps[WEIGHTS] = 1; trial.warps[WEIGHTS] <= warps; trial.warps[WEIGHTS] *= 2) {
+        trial.warps[PIXELS] = warps / trial.warps[WEIGHTS];
+        trial.lines[WEIGHTS] = fit_channels(search, &trial, channels);
+        int pixels = trial.lines[PIXELS] / trial.warps[PIXELS];
+        int lines = pixels + trial.lines[WEIGHTS] / trial.warps[WEIGHTS];
+        if (lines < fewest && pixels >= line_unit(search, c, PIXELS)) {
+            fewest = lines;
+            *c = trial;
+        }
+    }
+}
+
+static bool could_win(const struct search *search, const struct cooperative_config *c)
+{
+    const struct conv_problem *p = search->p;
+    double products = (double)round_up(conv_pixels(p), c->lines[PIXELS]) *
+                      (double)(round_up(conv_group_outputs(p), c->lines[WEIGHTS]) * p->groups) *
+                      (double)round_up(conv_terms(p), c->depth);
+    return is_wanted(search->choices, cooperative_floor_us(p, c->on_tensor_cores, products,
+                                                           search->choices->target));
+}
+
+/* Offers a tile of one size for blocks of 4 and of 8 warps. */
 static void try_tile(struct search *search, struct cooperative_config c, int channels)
 {
-    static const int32_t grids[][OPERANDS] = {{2, 2}, {4, 1}, {1, 4}, {4, 2}, {2, 4}, {8, 1}};
-    search->best_us = 0;
-    for (int grid = 0; grid < COUNT_OF(grids); grid++) {
-        c.warps[PIXELS] = grids[grid][PIXELS];
-        c.warps[WEIGHTS] = grids[grid][WEIGHTS];
-        c.lines[WEIGHTS] = fit_channels(search, &c, channels);
-        for (c.walk = ALONG_TERMS; c.walk <= ALONG_LINES; c.walk++)
+    const struct matrix_view *x = &search->matrices.operands[PIXELS];
+    bool whole_vectors = x->term_vector * ptx_type_size(x->view.type) == VECTOR_BYTES;
+    for (int warps = 4; warps <= 8; warps *= 2) {
+        arrange_warps(search, &c, warps, channels);
+        if (!could_win(search, &c))
+            continue;
+        search->best_us = 0;
+        for (c.walk = ALONG_TERMS; c.walk <= (whole_vectors ? ALONG_TERMS : ALONG_LINES); c.walk++)
             try_rings(search, c);
+        if (search->best_us)
+            offer(search->choices, &search->best, sizeof search->best, search->best_us);
     }
-    if (search->best_us)
-        offer(search->choices, &search->best, sizeof search->best, search->best_us);
 }
 
 /* A step is 2 or 4 slices deep. */
@@ -162,6 +197,9 @@ static const char *list_tiles(const struct conv_problem *p, bool on_tensor_cores
     enum { NARROWEST = 32, WIDEST = 256 };
     if (matrices_need(p))
         return matrices_need(p);
+    if (!is_wanted(choices,
+                   cooperative_floor_us(p, on_tensor_cores, conv_flops(p) / 2, choices->target)))
+        return NULL;
     struct search search = {p, matrices_of(p), choices};
     struct cooperative_config c = {on_tensor_cores};
     int slice = multiplier_of(on_tensor_cores)->slice(p->math, choices->target->sm);

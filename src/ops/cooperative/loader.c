@@ -15,8 +15,8 @@ enum { NARROWEST_ASYNC = 4 };
 
 bool loader_plan(struct loader_spec *s, const struct matrix_view *m, struct loader_request request)
 {
-    int size = ptx_type_size(m->view.type), along_terms = matrix_term_vector(m);
-    int along_lines = matrix_line_vector(m);
+    int size = ptx_type_size(m->view.type), along_terms = m->term_vector;
+    int along_lines = m->line_vector;
     bool lines_inner =
         request.walk == ALONG_LINES && along_terms == 1 && along_lines * size >= NARROWEST_ASYNC;
     int line_vector = lines_inner ? along_lines : 1, term_vector = lines_inner ? 1 : along_terms;

@@ -25,6 +25,9 @@ struct matrix_view {
     struct matrix_form form;
     struct view view;
     int64_t windows[AXES]; /* along each axis; their product is the number of lines */
+
+    /* How many neighbouring terms, or lines, make an aligned vector that is all padding or none. */
+    int term_vector, line_vector;
 };
 
 struct matrix_view input_matrix(const struct conv_problem *p);
@@ -35,10 +38,6 @@ static inline int32_t matrix_terms(const struct matrix_form *form)
 {
     return (int32_t)(form->channels * window_taps(&form->window));
 }
-
-/* How many neighbouring terms, or lines, make an aligned vector that is all padding or none. */
-int matrix_term_vector(const struct matrix_view *m);
-int matrix_line_vector(const struct matrix_view *m);
 
 /* NULL if the problem's lines and terms can be counted in 32 bits; else what it would need. */
 const char *matrices_need(const struct conv_problem *p);

@@ -11,6 +11,40 @@ static bool has_channels_inner(const struct conv_problem *p)
     return p->w.extent[AXIS_C] > 1 && llabs(p->x.stride[AXIS_C]) <= llabs(p->x.stride[AXIS_W]);
 }
 
+/* The largest power of two that divides all the numbers that were or-ed together. */
+static int common_power(int64_t bits)
+{
+    return (int)(bits & -bits);
+}
+
+static int term_vector(const struct matrix_view *m)
+{
+    const struct window *window = &m->form.window;
+    if (m->form.channels_inner || window_taps(window) == 1)
+        return common_power(view_vector(&m->view, AXIS_C) | m->form.channels);
+    if (window->dilation[AXIS_W] != 1)
+        return 1;
+    return common_power(view_vector(&m->view, AXIS_W) | window->taps[AXIS_W] |
+                        window->stride[AXIS_W] | window->pad[AXIS_W]);
+}
+
+static int line_vector(const struct matrix_view *m)
+{
+    const struct window *window = &m->form.window;
+    if (m->form.line_axis != AXIS_W || window->stride[AXIS_W] != 1)
+        return 1;
+    int64_t shifts = window->taps[AXIS_W] > 1 ? window->dilation[AXIS_W] : 0;
+    return common_power(view_vector(&m->view, AXIS_W) | m->windows[AXIS_W] | window->pad[AXIS_W] |
+                        shifts);
+}
+
+static struct matrix_view with_vectors(struct matrix_view m)
+{
+    m.term_vector = term_vector(&m);
+    m.line_vector = line_vector(&m);
+    return m;
+}
+
 static void drop_axis(struct matrix_view *m, int axis)
 {
     m->view.extent[axis] = m->windows[axis] = 1;
@@ -78,12 +112,12 @@ struct matrix_view input_matrix(const struct conv_problem *p)
     struct matrix_view m = pixel_matrix(p, &p->x, &p->window);
     m.form.channels_inner = has_channels_inner(p);
     merge_row_into_channels(&m);
-    return m;
+    return with_vectors(m);
 }
 
 struct matrix_view output_matrix(const struct conv_problem *p)
 {
-    return pixel_matrix(p, &p->y, &one_tap_window);
+    return with_vectors(pixel_matrix(p, &p->y, &one_tap_window));
 }
 
 static bool has_dense_terms(const struct view *w, bool channels_inner)
@@ -117,34 +151,7 @@ struct matrix_view filter_matrix(const struct conv_problem *p)
         m.view.extent[AXIS_C] = m.form.channels = (int32_t)conv_terms(p);
         m.view.stride[AXIS_C] = 1;
     }
-    return m;
-}
-
-/* The largest power of two that divides all the numbers that were or-ed together. */
-static int common_power(int64_t bits)
-{
-    return (int)(bits & -bits);
-}
-
-int matrix_term_vector(const struct matrix_view *m)
-{
-    const struct window *window = &m->form.window;
-    if (m->form.channels_inner || window_taps(window) == 1)
-        return common_power(view_vector(&m->view, AXIS_C) | m->form.channels);
-    if (window->dilation[AXIS_W] != 1)
-        return 1;
-    return common_power(view_vector(&m->view, AXIS_W) | window->taps[AXIS_W] |
-                        window->stride[AXIS_W] | window->pad[AXIS_W]);
-}
-
-int matrix_line_vector(const struct matrix_view *m)
-{
-    const struct window *window = &m->form.window;
-    if (m->form.line_axis != AXIS_W || window->stride[AXIS_W] != 1)
-        return 1;
-    int64_t shifts = window->taps[AXIS_W] > 1 ? window->dilation[AXIS_W] : 0;
-    return common_power(view_vector(&m->view, AXIS_W) | m->windows[AXIS_W] | window->pad[AXIS_W] |
-                        shifts);
+    return with_vectors(m);
 }
 
 const char *matrices_need(const struct conv_problem *p)

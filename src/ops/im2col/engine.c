@@ -42,7 +42,7 @@ static int64_t filter_copy_bytes(const struct conv_problem *p)
 {
     struct matrix_view w = filter_matrix(p);
     int size = ptx_type_size(p->w.type);
-    if (window_taps(&w.form.window) == 1 && matrix_term_vector(&w) * size == 16)
+    if (window_taps(&w.form.window) == 1 && w.term_vector * size == 16)
         return 0;
     return round_up(p->w.extent[AXIS_N] * unfolded_terms(p) * size, WORKSPACE_ALIGNMENT);
 }
@@ -134,7 +134,7 @@ static double unfold_us(const struct conv_problem *p, double bytes, const ptx_ta
 {
     enum { CLOCKS_PER_WARP_LOAD = 8 };
     struct matrix_view x = input_matrix(p);
-    double loads = bytes / (32 * matrix_term_vector(&x) * ptx_type_size(p->x.type));
+    double loads = bytes / (32 * x.term_vector * ptx_type_size(p->x.type));
     double read = bytes * (double)view_bytes(&p->x) / (double)(conv_pixels(p) * line_bytes(p));
     return 2 * LAUNCH_US +
            overlapped(memory_us(target, bytes + read),
@@ -152,10 +152,11 @@ static void consider(const struct conv_problem *p, int64_t budget, struct choice
     struct place workspace = {.role = ROLE_WORKSPACE};
     struct conv_problem product = chunk_product(p, &(struct chunks){c.axis, 0, c.length, count},
                                                 &(struct buffers){workspace, workspace});
-    double chunk_us = unfold_us(p, (double)view_bytes(&product.x), choices->target) +
-                      conv_best_us(&product, 0, choices);
-    double filter_us = LAUNCH_US + memory_us(choices->target, 4 * (double)filter_copy_bytes(p));
-    offer(choices, &c, sizeof c, (double)count * chunk_us + (filter_copy_bytes(p) ? filter_us : 0));
+    double us = (double)count * unfold_us(p, (double)view_bytes(&product.x), choices->target);
+    if (filter_copy_bytes(p))
+        us += LAUNCH_US + memory_us(choices->target, 4 * (double)filter_copy_bytes(p));
+    if (is_wanted(choices, us + (double)count * memory_us(choices->target, conv_bytes(&product))))
+        offer(choices, &c, sizeof c, us + (double)count * conv_best_us(&product, 0, choices));
 }
 
 static const char *list(const struct conv_problem *p, struct choices *choices)

@@ -76,8 +76,8 @@ struct step *append_unfold(struct recipe *recipe, const struct conv_problem *p,
         .form = m.form,
         .groups = is_filter ? 1 : (int32_t)p->groups,
         .vectors = (int32_t)(unfolded_terms(p) / width),
-        .loads = width / matrix_term_vector(&m),
-        .load_terms = matrix_term_vector(&m),
+        .loads = width / m.term_vector,
+        .load_terms = m.term_vector,
     };
     struct step *step = recipe_add(recipe, generate, &s, sizeof s,
                                    conv_name(p, is_filter ? "im2col_filter" : "im2col").text);

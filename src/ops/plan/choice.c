@@ -6,6 +6,8 @@
 
 bool is_wanted(const struct choices *choices, double microseconds)
 {
+    if (choices->to_beat && microseconds >= choices->to_beat)
+        return false;
     return choices->count < choices->wanted ||
            microseconds < choices->best[choices->count - 1].microseconds;
 }

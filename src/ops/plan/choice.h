@@ -17,6 +17,7 @@ struct choices {
     const ptx_target *target;
     bool specialize; /* if not, tiles come from a short ladder, so that many sizes share a kernel */
     uint64_t workspace_limit;
+    double to_beat;    /* another engine's estimate, if only a lower one matters; else 0 */
     int wanted, count; /* a plan wants only the best */
     struct choice best[MAX_CHOICES];
 };
@@ -24,7 +25,7 @@ struct choices {
 /* Keeps a config if it is new and among the best. Of equal estimates, the earlier stays ahead. */
 void offer(struct choices *choices, const void *config, size_t size, double microseconds);
 
-/* Whether `offer` would keep a config this fast, which can save finishing an estimate. */
+/* Whether a config this fast could be chosen, which can save finishing an estimate. */
 bool is_wanted(const struct choices *choices, double microseconds);
 
 /* ---- The machine model behind every estimate ---- */

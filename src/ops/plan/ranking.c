@@ -27,6 +27,11 @@ int ranking_wants(const struct ranking *ranking)
     return ranking->capacity == 1 && ranking->forced.config <= 0 ? 1 : MAX_CHOICES;
 }
 
+double ranking_to_beat(const struct ranking *ranking)
+{
+    return ranking->capacity == 1 && ranking->count ? ranking->best->choice.microseconds : 0;
+}
+
 static void insert(struct ranking *ranking, const struct candidate *candidate)
 {
     int at = (int)min64(ranking->count++, ranking->capacity);
@@ -81,9 +86,8 @@ void ranking_state_facts(const struct ranking *ranking, struct plan_facts *facts
     facts->info.algorithm = best->by.algorithm;
     facts->info.engine = best->by.name;
     best->by.describe(best->choice.config, facts->config, sizeof facts->config);
-    snprintf(facts->reason, sizeof facts->reason, "the lowest estimate of %d engine%s%s",
-             ranking->count, ranking->count == 1 ? "" : "s",
-             is_forced(ranking) ? " left by the forced choice" : "");
+    snprintf(facts->reason, sizeof facts->reason, "the lowest estimate of the engines that %s",
+             is_forced(ranking) ? "the forced choice leaves" : "apply");
 }
 
 static void write_candidate(const struct candidate *candidate, void *out, size_t size)

@@ -49,12 +49,19 @@ static void start_operands(struct kernel *k, const struct signature *args)
     }
 }
 
-static void fetch_async(struct kernel *k, ptx_val step)
+enum route { THROUGH_REGISTERS, BY_ASYNC_COPY };
+
+static void fetch_all(struct kernel *k, enum route route, ptx_val step)
 {
     for (int operand = 0; operand < OPERANDS; operand++)
-        if (k->s->loaders[operand].async)
+        if (k->s->loaders[operand].async == (route == BY_ASYNC_COPY))
             loader_fetch(k->b, &k->loaders[operand], step);
-    ptx_copy_commit(k->b);
+}
+
+static void deposit_all(struct kernel *k, ptx_val step)
+{
+    for (int operand = 0; operand < OPERANDS; operand++)
+        loader_deposit(k->b, &k->loaders[operand], step);
 }
 
 static void fill_rings(struct kernel *k)
@@ -63,19 +70,17 @@ static void fill_rings(struct kernel *k)
     const struct loader_spec *pixels = &k->s->loaders[PIXELS];
     if (loader_has_table(pixels))
         ptx_barrier(b);
-    for (int operand = 0; operand < OPERANDS; operand++)
-        if (!k->s->loaders[operand].async)
-            loader_fetch(b, &k->loaders[operand], ptx_u32(0));
+    fetch_all(k, THROUGH_REGISTERS, ptx_u32(0));
     if (k->async_ahead) {
         ptx_val step;
         ptx_for(b, &step, ptx_int(0), ptx_int(k->async_ahead), ptx_int(1));
-        fetch_async(k, step);
+        fetch_all(k, BY_ASYNC_COPY, step);
+        ptx_copy_commit(b);
         if (pixels->async && loader_has_table(pixels))
             ptx_barrier(b);
         ptx_end_for(b);
     }
-    for (int operand = 0; operand < OPERANDS; operand++)
-        loader_deposit(b, &k->loaders[operand], ptx_u32(0));
+    deposit_all(k, ptx_u32(0));
 }
 
 static void await_tiles(struct kernel *k, int pending)
@@ -94,44 +99,38 @@ static void read_slice(struct kernel *k, ptx_val step, int term, struct fragment
     }
 }
 
-/* A ring that holds the whole reduction is filled once. */
-static bool refills(const struct kernel *k, int operand)
+/* The two operands' copies go with different slices, so that they fall between the products. A ring
+ * that holds the whole reduction needs no more. */
+static void copy_ahead(struct kernel *k, ptx_val step, int slice, int slices)
 {
-    return k->s->loaders[operand].ahead < k->s->steps;
+    for (int operand = 0; operand < OPERANDS && k->async_ahead < k->s->steps; operand++)
+        if (k->s->loaders[operand].async && slice == (slices > 2 ? operand : 0))
+            loader_fetch(k->b, &k->loaders[operand], ptx_add(k->b, step, ptx_int(k->async_ahead)));
 }
 
-static ptx_val step_ahead(struct kernel *k, int operand, ptx_val step)
+/* Registers are loaded again as soon as they are stored, which gives the loads a whole step. */
+static void turn_rings(struct kernel *k, ptx_val next_step)
 {
-    return ptx_add(k->b, step, ptx_int(k->s->loaders[operand].ahead));
-}
-
-static void turn_rings(struct kernel *k, ptx_val step)
-{
-    for (int operand = 0; operand < OPERANDS; operand++)
-        if (refills(k, operand))
-            loader_deposit(k->b, &k->loaders[operand], step_ahead(k, operand, step));
+    if (k->s->steps > 1)
+        deposit_all(k, next_step);
     if (k->async_ahead)
         ptx_copy_commit(k->b);
     await_tiles(k, k->async_ahead - 1);
+    if (k->s->steps > 2)
+        fetch_all(k, THROUGH_REGISTERS, ptx_add(k->b, next_step, ptx_int(1)));
 }
 
-/* Takes the fragments of the step's first slice, and leaves those of the next step's. The two
- * fetches go with different slices, so that their instructions fall between the products. */
+/* Takes the fragments of the step's first slice, and leaves those of the next step's. */
 static void multiply_step(struct kernel *k, ptx_val step)
 {
     int slice = k->s->product.slice, slices = k->s->loaders[PIXELS].tile.depth / slice;
+    ptx_val next_step = ptx_add(k->b, step, ptx_int(1));
     for (int i = 0; i < slices; i++) {
         struct fragments next[SIDES];
-        if (i < slices - 1)
-            read_slice(k, step, (i + 1) * slice, next);
-        for (int operand = 0; operand < OPERANDS; operand++)
-            if (refills(k, operand) &&
-                i == (slices > 2 && k->s->loaders[operand].async ? operand : 0))
-                loader_fetch(k->b, &k->loaders[operand], step_ahead(k, operand, step));
-        if (i == slices - 1) {
-            turn_rings(k, step);
-            read_slice(k, ptx_add(k->b, step, ptx_int(1)), 0, next);
-        }
+        if (i == slices - 1)
+            turn_rings(k, next_step);
+        read_slice(k, i == slices - 1 ? next_step : step, (i + 1) % slices * slice, next);
+        copy_ahead(k, step, i, slices);
         k->multiplier->multiply(k->b, k->factors, k->fragments, &k->sums);
         for (int side = 0; side < SIDES; side++)
             k->fragments[side] = next[side];
@@ -186,6 +185,8 @@ static void reduce(struct kernel *k)
     if (k->s->folds)
         clear_sums(k, &k->totals);
     await_tiles(k, k->async_ahead - 1);
+    if (k->s->steps > 1)
+        fetch_all(k, THROUGH_REGISTERS, ptx_u32(1));
     read_slice(k, ptx_u32(0), 0, k->fragments);
     carry_fragments(k, DECLARE);
     ptx_for(b, &step, ptx_int(0), ptx_int(k->s->steps), ptx_int(1));

@@ -135,6 +135,8 @@ void loader_start(ptx_builder *b, struct loader *l, const struct loader_spec *s,
         if ((pass + 1) * pass_lines(s) <= s->sure_lines)
             l->lines[pass].exists = ptx_bool(true);
     }
+    for (int i = 0; i < s->passes * s->run && !s->async; i++)
+        l->held[i] = ptx_var_new(b, ptx_zero(ptx_vec(s->tile.type, s->vector)));
     if (loader_has_table(s))
         fill_table(b, l, ptx_u32(0));
 }
@@ -161,7 +163,8 @@ void loader_fetch(ptx_builder *b, struct loader *l, ptx_val step)
                                s->vector * ptx_type_size(s->tile.type),
                                matrix_holds(b, &l->matrix, line, terms[i]));
             else
-                l->held[pass * s->run + i] = matrix_load(b, &l->matrix, line, terms[i], s->vector);
+                ptx_set(b, l->held[pass * s->run + i],
+                        matrix_load(b, &l->matrix, line, terms[i], s->vector));
         }
     if (loader_has_table(s))
         fill_table(b, l, ptx_add(b, step, ptx_int(1)));
@@ -172,8 +175,11 @@ void loader_deposit(ptx_builder *b, const struct loader *l, ptx_val step)
     const struct loader_spec *s = l->s;
     int fitting = VECTOR_BYTES / (s->vector * ptx_type_size(s->tile.type));
     int joined = s->tile.lines_inner ? 1 : (int)min64(s->run, fitting);
-    for (int pass = 0; pass < s->passes && !s->async; pass++)
-        for (int i = 0; i < s->run; i += joined)
-            ptx_store(b, destination(b, l, step, pass, i),
-                      ptx_pack(b, &l->held[pass * s->run + i], joined));
+    for (int first = 0; first < s->passes * s->run && !s->async; first += joined) {
+        ptx_val parts[MAX_COPIES];
+        for (int i = 0; i < joined; i++)
+            parts[i] = ptx_get(b, l->held[first + i]);
+        ptx_store(b, destination(b, l, step, first / s->run, first % s->run),
+                  ptx_pack(b, parts, joined));
+    }
 }

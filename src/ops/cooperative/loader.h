@@ -46,7 +46,7 @@ struct loader {
     struct matrix matrix;
     ptx_val line, term; /* the thread's first, within a tile */
     struct line lines[MAX_COPIES];
-    ptx_val held[MAX_COPIES];
+    ptx_var held[MAX_COPIES];
 };
 
 void loader_start(ptx_builder *b, struct loader *loader, const struct loader_spec *s,

@@ -8,6 +8,7 @@
 #include <ptxgen/handle.h>
 #include <ptxgen/kernel.h>
 #include <ptxgen/plan.h>
+#include <ptxgen/resize.h>
 #include <ptxgen/status.h>
 #include <ptxgen/tensor_core.h>
 #include <ptxgen/types.h>

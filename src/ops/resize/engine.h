@@ -1,0 +1,17 @@
+/* An engine is one way to compute a resize. Its parts are those of a conv_engine. */
+#ifndef PTXGEN_OPS_RESIZE_ENGINE_H
+#define PTXGEN_OPS_RESIZE_ENGINE_H
+
+#include "ops/plan/choice.h"
+#include "ops/resize/problem.h"
+
+struct resize_engine {
+    const char *name;
+    const char *(*list)(const struct resize_problem *p, struct choices *choices);
+    void (*describe)(const void *config, char *text, size_t size);
+    void (*append)(const struct resize_problem *p, const void *config, struct recipe *recipe);
+};
+
+extern const struct resize_engine resize_strip_engine, resize_gather_engine;
+
+#endif

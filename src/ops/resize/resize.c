@@ -1,0 +1,172 @@
+/* The resize API: from a descriptor to the best engine's step. */
+#include "base/error.h"
+#include "base/sized.h"
+#include "base/util.h"
+#include "ops/plan/ranking.h"
+#include "ops/resize/engine.h"
+
+static const struct resize_engine *const engines[] = {&resize_strip_engine, &resize_gather_engine};
+
+#define NAME_AT(names, index) ((index) >= 0 && (index) < COUNT_OF(names) ? (names)[index] : NULL)
+
+const char *ptx_resize_mode_name(int mode)
+{
+    static const char *const names[] = {"nearest", "linear", "cubic"};
+    return NAME_AT(names, mode);
+}
+
+const char *ptx_resize_coordinates_name(int coordinates)
+{
+    static const char *const names[] = {"usual", "asymmetric", "half_pixel", "pytorch_half_pixel",
+                                        "align_corners"};
+    return NAME_AT(names, coordinates);
+}
+
+const char *ptx_resize_rounding_name(int rounding)
+{
+    static const char *const names[] = {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"};
+    return NAME_AT(names, rounding);
+}
+
+const char *ptx_resize_pass_name(int pass)
+{
+    static const char *const names[] = {"forward", "gradient"};
+    return NAME_AT(names, pass);
+}
+
+void ptx_resize_desc_init(ptx_resize_desc *desc, size_t size)
+{
+    ptx_resize_desc defaults = {
+        .batch = 1,
+        .channels = 1,
+        .out_batch = -1,
+        .out_channels = -1,
+        .out = ptx_dims_all(-1),
+        .cubic_a = -0.75,
+        .dtype = PTX_F32,
+        .alignment = 16,
+        .config = -1,
+    };
+    sized_write(desc, size, &defaults, sizeof defaults);
+}
+
+struct request {
+    ptx_target target;
+    ptx_resize_desc desc;
+    struct resize_problem problem;
+};
+
+static ptx_status read_problem(const ptx_resize_desc *desc, struct request *request)
+{
+    TRY(sized_read(&request->desc, sizeof request->desc, desc, "ptx_resize_desc"));
+    return resize_lower(&request->desc, &request->problem);
+}
+
+static ptx_status read_request(const ptx_target *target, const ptx_resize_desc *desc,
+                               struct request *request)
+{
+    TRY(target_read(&request->target, target));
+    return read_problem(desc, request);
+}
+
+static void rank_engine(const struct request *request, const struct resize_engine *engine,
+                        struct ranking *ranking)
+{
+    struct contender contender = {engine, engine->name, ptx_resize_mode_name(request->problem.mode),
+                                  engine->describe};
+    if (!ranking_admits(ranking, &contender))
+        return;
+    struct choices choices = {.target = &request->target,
+                              .specialize = request->desc.flags & PTX_RESIZE_SPECIALIZE,
+                              .wanted = ranking_wants(ranking)};
+    const char *needs = engine->list(&request->problem, &choices);
+    ranking_add(ranking, &contender, &choices, needs);
+}
+
+static ptx_status rank_candidates(const void *any_request, struct ranking *ranking)
+{
+    const struct request *request = any_request;
+    ranking->forced = (struct forcing){NULL, request->desc.engine, request->desc.config};
+    for (int i = 0; i < COUNT_OF(engines); i++)
+        rank_engine(request, engines[i], ranking);
+    return ranking_finish(ranking, request->target.sm);
+}
+
+static void state_facts(const struct resize_problem *p, const struct ranking *ranking,
+                        struct plan_facts *facts)
+{
+    bool multiplies = p->mode != PTX_RESIZE_NEAREST;
+    *facts = (struct plan_facts){
+        .info = {.flops = multiplies ? 2 * resize_terms(p) * (double)view_elements(&p->y) : 0,
+                 .least_bytes = resize_bytes(p)},
+        .alignment =
+            {[ROLE_X] = view_elements(&p->x) ? p->x.alignment : 0, [ROLE_Y] = p->y.alignment},
+    };
+    ranking_state_facts(ranking, facts);
+}
+
+static ptx_status make_plan(ptx_handle *handle, const ptx_target *target,
+                            const ptx_resize_desc *desc, ptx_plan **plan)
+{
+    struct request request;
+    struct candidate best;
+    struct ranking ranking = {.best = &best, .capacity = 1};
+    TRY(read_request(target, desc, &request));
+    TRY(rank_candidates(&request, &ranking));
+    struct recipe recipe = {.target = request.target,
+                            .specialize = request.desc.flags & PTX_RESIZE_SPECIALIZE};
+    const struct resize_engine *engine = best.by.engine;
+    if (view_elements(&request.problem.y))
+        engine->append(&request.problem, best.choice.config, &recipe);
+    struct plan_facts facts;
+    state_facts(&request.problem, &ranking, &facts);
+    return plan_create(handle, &recipe, &facts, plan);
+}
+
+ptx_status ptx_resize_plan(ptx_handle *handle, const ptx_resize_desc *desc, ptx_plan **plan)
+{
+    REQUIRE_POINTER(plan);
+    *plan = NULL;
+    REQUIRE_POINTER(handle);
+    return make_plan(handle, ptx_handle_target(handle), desc, plan);
+}
+
+ptx_status ptx_resize_plan_for(const ptx_target *target, const ptx_resize_desc *desc,
+                               ptx_plan **plan)
+{
+    REQUIRE_POINTER(plan);
+    *plan = NULL;
+    return make_plan(NULL, target, desc, plan);
+}
+
+ptx_status ptx_resize_run(ptx_handle *handle, const ptx_resize_desc *desc,
+                          const ptx_buffers *buffers, void *stream)
+{
+    ptx_plan *plan;
+    TRY(ptx_resize_plan(handle, desc, &plan));
+    ptx_status status = ptx_plan_run(plan, buffers, stream);
+    ptx_plan_destroy(plan);
+    return status;
+}
+
+ptx_status ptx_resize_output_size(const ptx_resize_desc *desc, ptx_dims *out)
+{
+    REQUIRE_POINTER(out);
+    struct request request;
+    TRY(read_problem(desc, &request));
+    *out = view_spatial_size(resize_output(&request.problem));
+    return PTX_OK;
+}
+
+ptx_status ptx_resize_candidates(const ptx_target *target, const ptx_resize_desc *desc,
+                                 ptx_candidate *candidates, size_t size, int capacity, int *count)
+{
+    REQUIRE_POINTER(count);
+    *count = 0;
+    if (capacity > 0)
+        REQUIRE_POINTER(candidates);
+    struct request request;
+    TRY(read_request(target, desc, &request));
+    return list_candidates(rank_candidates, &request,
+                           (struct candidate_list){candidates, size, capacity, count});
+}

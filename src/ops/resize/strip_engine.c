@@ -1,0 +1,221 @@
+/* Cutting a resize into strips. */
+#include "base/util.h"
+#include "ops/resize/engine.h"
+#include "ops/resize/sampler.h"
+#include "ops/resize/strip.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { THREADS = 128, VECTOR_BYTES = 16, STAGE_BYTES = 48 * 1024 };
+
+struct strip_config {
+    int32_t height; /* of a band */
+    int32_t staged, prefetches, planes_first;
+};
+
+/* A problem as the kernel walks it. */
+struct strips {
+    struct resize_problem p;
+    struct strip_spec spec;
+    int64_t row, width, bands, count, batch;
+    int64_t blocks, threads, shared_bytes;
+};
+
+static bool has_channels_in_rows(const struct view *y)
+{
+    return y->extent[AXIS_C] > 1 && y->stride[AXIS_C] == 1 &&
+           (y->stride[AXIS_W] == y->extent[AXIS_C] || y->extent[AXIS_W] == 1);
+}
+
+static void move_to_h(struct view *view, int axis)
+{
+    view->rank = 2;
+    view->extent[AXIS_H] = view->extent[axis];
+    view->stride[AXIS_H] = view->stride[axis];
+    view->extent[axis] = 1;
+    view->stride[axis] = 0;
+}
+
+/* A problem of rank 1 has no rows to walk down, so its channels or its images serve as rows. */
+static struct resize_problem with_rows(struct resize_problem p)
+{
+    if (p.y.rank > 1)
+        return p;
+    int axis = p.y.extent[AXIS_C] == 1 || has_channels_in_rows(&p.y) ? AXIS_N : AXIS_C;
+    move_to_h(&p.x, axis);
+    move_to_h(&p.y, axis);
+    p.y.stride[AXIS_N] += axis == AXIS_N ? p.y.stride[AXIS_H] * p.y.extent[AXIS_H] : 0;
+    return p;
+}
+
+/* y with each row as its W axis. */
+static struct view rows_of(const struct view *y)
+{
+    struct view rows = *y;
+    if (has_channels_in_rows(y)) {
+        rows.extent[AXIS_W] *= rows.extent[AXIS_C];
+        rows.extent[AXIS_C] = rows.stride[AXIS_W] = 1;
+    }
+    return rows;
+}
+
+/* The stride of N counts also for one image, since the last run ends where the next would be. */
+static bool can_stage(const struct view *rows)
+{
+    struct view dense = *rows;
+    view_make_dense(&dense, PTX_NCHW);
+    for (int axis = 0; axis < AXES; axis++)
+        if ((rows->extent[axis] > 1 || axis == AXIS_N) && rows->stride[axis] != dense.stride[axis])
+            return false;
+    return rows->alignment >= VECTOR_BYTES;
+}
+
+/* A staged block takes whole strips: as many as leave the fewest lanes idle. */
+static int64_t strips_in_stage(int64_t width)
+{
+    int64_t best = 1;
+    for (int64_t batch = 2; batch * width <= 2 * THREADS + 32; batch++)
+        if (best * width < THREADS - 32 ||
+            batch * round_up(best * width, 32) > best * round_up(batch * width, 32))
+            best = batch;
+    return best;
+}
+
+static void shape_launch(struct strips *s, const struct strip_config *c)
+{
+    s->batch = c->staged ? strips_in_stage(s->width) : 0;
+    s->threads = c->staged ? round_up(s->batch * s->width, 32) : THREADS;
+    s->blocks = c->staged ? ceil_div(s->count, s->batch) : ceil_div(s->count * s->width, THREADS);
+    if (c->staged)
+        s->shared_bytes =
+            s->batch * c->height * s->row * ptx_type_size(s->p.y.type) + STRIP_LINE_BYTES;
+}
+
+static struct strips cut(const struct resize_problem *problem, const struct strip_config *c)
+{
+    struct strips s = {with_rows(*problem)};
+    struct view rows = rows_of(&s.p.y);
+    int32_t lanes = VECTOR_BYTES / ptx_type_size(rows.type);
+    bool aligned = view_vector(&rows, AXIS_W) == lanes;
+    int32_t pixel = (int32_t)(s.p.y.extent[AXIS_C] / rows.extent[AXIS_C]);
+    s.spec = (struct strip_spec){
+        .filter = s.p.filter,
+        .pixel = pixel,
+        .planes = (int32_t)rows.extent[AXIS_C],
+        .lanes = lanes,
+        .load_lanes = aligned && pixel > 1 ? view_vector(&s.p.x, AXIS_C) : 1,
+        .store_lanes = aligned ? lanes : 1,
+        .staged = c->staged,
+        .prefetches = c->prefetches,
+        .planes_first = c->planes_first,
+    };
+    s.row = rows.extent[AXIS_W];
+    s.width = ceil_div(s.row, lanes);
+    s.bands = ceil_div(rows.extent[AXIS_H], c->height);
+    s.count = rows.extent[AXIS_N] * rows.extent[AXIS_C] * rows.extent[AXIS_D] * s.bands;
+    shape_launch(&s, c);
+    return s;
+}
+
+static double taps_along(const struct strips *s, int axis)
+{
+    return (double)max64(s->spec.filter.taps[axis], 1);
+}
+
+/* The instructions of one thread. */
+static double count_instructions(const struct strips *s, double height, double input_rows)
+{
+    double lanes = s->spec.lanes, columns = lanes / s->spec.load_lanes;
+    double taps = taps_along(s, AXIS_W), products = taps > 1 ? lanes * taps : 0;
+    double set_up = 50 + columns * (6 + 6 * taps);
+    double fetch = 10 + taps_along(s, AXIS_D) * (2 * columns * taps + 2 * products);
+    double stores = 2.0 * lanes / s->spec.store_lanes + (s->spec.staged ? 8 : 0);
+    return set_up + input_rows * fetch + height * (12 + 2 * taps + products + stores);
+}
+
+static double estimate_us(const struct strips *s, const ptx_target *target)
+{
+    double height = (double)s->p.y.extent[AXIS_H] / (double)s->bands;
+    double taps = taps_along(s, AXIS_H), step = line_step(&s->p.line[AXIS_H]);
+    double input_rows = taps + (height - 1) * (step < taps ? step : taps);
+    double issued = count_instructions(s, height, input_rows);
+    double warps = (double)s->blocks * (double)s->threads / 32 / target->sm_count;
+    double memory = memory_us(target, resize_bytes(&s->p)) * (1 + 0.002 * height);
+    if (s->spec.store_lanes < s->spec.lanes && !s->spec.staged)
+        memory *= 1.15;
+    double busy = overlapped(memory, warps * issued / 3.2 / CLOCKS_PER_US);
+    return LAUNCH_US + busy + (2 * issued + 100 * input_rows) / CLOCKS_PER_US;
+}
+
+static void consider(const struct resize_problem *p, const struct strip_config *c,
+                     struct choices *choices)
+{
+    struct strips s = cut(p, c);
+    struct view rows = rows_of(&s.p.y);
+    if (c->staged && (s.spec.store_lanes > 1 || !can_stage(&rows) || c->planes_first))
+        return;
+    if (c->prefetches && line_step(&s.p.line[AXIS_H]) > taps_along(&s, AXIS_H))
+        return;
+    if (c->planes_first && (s.width >= 32 || s.spec.planes == 1))
+        return;
+    if (s.threads <= STRIP_MAX_THREADS && s.shared_bytes <= STAGE_BYTES &&
+        s.blocks * s.threads <= INT32_MAX)
+        offer(choices, c, sizeof *c, estimate_us(&s, choices->target));
+}
+
+/* The kernel counts along rows, and a little beyond, in 32 bits. */
+static bool has_modest_rows(const struct resize_problem *p)
+{
+    enum { LONGEST = 1 << 30 };
+    const struct view *x = &p->x;
+    int64_t channels = has_channels_in_rows(&p->y) ? x->extent[AXIS_C] : 1;
+    int64_t span = (x->extent[AXIS_W] - 1) * llabs(x->stride[AXIS_W]) +
+                   (channels - 1) * llabs(x->stride[AXIS_C]);
+    return span < LONGEST && channels * p->y.extent[AXIS_W] < LONGEST &&
+           x->extent[AXIS_H] < LONGEST;
+}
+
+static const char *list(const struct resize_problem *p, struct choices *choices)
+{
+    if (p->gradient || p->filter.antialias || p->filter.taps[AXIS_D] == MAX_FILTER_TAPS)
+        return "a forward pass without antialiasing, and for cubic at most two axes";
+    struct view rows = rows_of(&p->y);
+    if (!view_elements(&rows) || !view_is_contiguous(&rows, AXIS_W) || !has_modest_rows(p))
+        return "contiguous rows in y, of 1 to 2^30 elements";
+    int64_t all_rows = with_rows(*p).y.extent[AXIS_H];
+    for (int height = 2; height <= 32 && height <= max64(2 * all_rows - 1, 2); height *= 2)
+        for (int options = 0; options < 8; options++)
+            consider(p, &(struct strip_config){height, options & 1, options >> 1 & 1, options >> 2},
+                     choices);
+    return "fewer than 2^31 threads";
+}
+
+static void describe(const void *config, char *text, size_t size)
+{
+    const struct strip_config *c = config;
+    snprintf(text, size, "bands of %d rows%s%s%s", c->height, c->staged ? ", staged" : "",
+             c->prefetches ? ", prefetched" : "", c->planes_first ? ", planes first" : "");
+}
+
+static void append(const struct resize_problem *p, const void *config, struct recipe *recipe)
+{
+    const struct strip_config *c = config;
+    struct strips s = cut(p, c);
+    struct step *step =
+        recipe_add(recipe, generate_strip, &s.spec, sizeof s.spec, resize_name(p, "strip").text);
+    step_tensor(step, "x", &s.p.x, false, NULL);
+    step_tensor(step, "y", &s.p.y, true, NULL);
+    step_samplers(step, &s.p);
+    step_size(step, "row", PTX_U32, s.row);
+    step_size(step, "height", PTX_U32, c->height);
+    step_divisor(step, "width", s.width);
+    step_divisor(step, "bands", s.bands);
+    step_axis_divisor(step, "depth", s.p.y.rank, AXIS_D, s.p.y.extent[AXIS_D]);
+    step_size(step, "strips", PTX_U32, s.count);
+    if (c->staged)
+        step_size(step, "batch", PTX_U32, s.batch);
+    step_launch(step, s.blocks, (int)s.threads, (int)s.shared_bytes);
+}
+
+const struct resize_engine resize_strip_engine = {"strip", list, describe, append};

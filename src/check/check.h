@@ -12,6 +12,7 @@
 #define CHECK_CHECK_H
 
 #include <ptxgen/conv.h>
+#include <ptxgen/resize.h>
 
 #include <stdbool.h>
 
@@ -54,6 +55,9 @@ struct check_fixture;
 /* The fixture serves every plan whose descriptor has these tensors. The handle outlives it. */
 ptx_status conv_fixture_create(ptx_handle *handle, const ptx_conv_desc *desc,
                                const struct check_options *options, struct check_fixture **fixture);
+ptx_status resize_fixture_create(ptx_handle *handle, const ptx_resize_desc *desc,
+                                 const struct check_options *options,
+                                 struct check_fixture **fixture);
 
 /* NULL is ignored. */
 void check_fixture_destroy(struct check_fixture *fixture);
@@ -67,7 +71,7 @@ struct check_subject {
     ptx_status (*run)(const void *user, const ptx_buffers *buffers);
     const void *user;
     uint64_t workspace_bytes;
-    bool transforms; /* it rounds even small integers, as Winograd and FFT do */
+    bool transforms; /* it rounds even small integers, as Winograd, FFT and interpolation do */
 };
 
 ptx_status check_run(struct check_fixture *fixture, const struct check_subject *subject,

@@ -149,14 +149,23 @@ static ptx_status run_plan(const void *plan, const ptx_buffers *buffers)
     return ptx_plan_run(plan, buffers, NULL);
 }
 
+static bool rounds_integers(const char *algorithm)
+{
+    static const char *const names[] = {"winograd", "fft", "linear", "cubic"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strcmp(algorithm, names[i]) == 0)
+            return true;
+    return false;
+}
+
 ptx_status check_plan(struct check_fixture *fixture, const ptx_plan *plan,
                       struct check_result *result)
 {
     *result = (struct check_result){0};
     ptx_plan_info info;
     CHECK_TRY(ptx_plan_get_info(plan, &info, sizeof info));
-    bool transforms = strcmp(info.algorithm, "winograd") == 0 || strcmp(info.algorithm, "fft") == 0;
-    struct check_subject subject = {run_plan, plan, info.workspace_bytes, transforms};
+    struct check_subject subject = {run_plan, plan, info.workspace_bytes,
+                                    rounds_integers(info.algorithm)};
     ptx_status status = check_run(fixture, &subject, result);
     snprintf(result->engine, sizeof result->engine, "%s", info.engine);
     snprintf(result->config, sizeof result->config, "%s", info.config);

@@ -39,12 +39,12 @@ static ptx_status time_trial(const struct job *job, const struct trial *trial)
     double us;
     CHECK_TRY(ptx_plan_get_info(trial->plan, &info, sizeof info));
     CHECK_TRY(check_time(trial->fixture, trial->plan, &us));
-    const struct conv_case *item = trial->item;
+    const struct cli_case *item = trial->item;
     const ptx_candidate *candidate = trial->candidate;
-    double least_us = floor_us(job, &info, item->desc.dtype);
+    double least_us = floor_us(job, &info, case_dtype(item));
     print_label_cell(item->family);
     print_label_cell(item->name);
-    printf("%s\t%s\t", ptx_type_name(item->desc.dtype), layout_name((int)item->desc.layout));
+    printf("%s\t%s\t", ptx_type_name(case_dtype(item)), case_layout_name(item));
     printf("%s\t%d\t%s\t%.1f\t", candidate->engine, candidate->config, candidate->description,
            candidate->estimate_us);
     printf("%.2f\t%.0f\t%.1f\t%.1f\t%.2f\n", us, info.least_bytes / us / 1e3, info.flops / us / 1e6,
@@ -52,7 +52,7 @@ static ptx_status time_trial(const struct job *job, const struct trial *trial)
     return PTX_OK;
 }
 
-static ptx_status bench_case(struct job *job, const struct conv_case *item)
+static ptx_status bench_case(struct job *job, const struct cli_case *item)
 {
     return trials_run(job, item, time_trial, stderr);
 }

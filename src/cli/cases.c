@@ -16,7 +16,7 @@ struct header {
     bool has[FIELD_COUNT];
 };
 
-static void append(struct cases *cases, const struct conv_case *item)
+static void append(struct cases *cases, const struct cli_case *item)
 {
     if (cases->count == cases->capacity) {
         cases->capacity = 2 * cases->capacity + 1;
@@ -25,7 +25,7 @@ static void append(struct cases *cases, const struct conv_case *item)
     cases->items[cases->count++] = *item;
 }
 
-static bool set_fields(struct conv_case *item, const char *const texts[FIELD_COUNT])
+static bool set_fields(struct cli_case *item, const char *const texts[FIELD_COUNT])
 {
     for (int field = 0; field < FIELD_COUNT; field++)
         if (texts[field] && !case_set(item, field, texts[field]))
@@ -110,14 +110,14 @@ static bool is_selected(const struct options *options, const char *const texts[F
 
 /* Every row must parse, and every selected one must be valid, whichever shard it falls in. */
 static bool read_rows(struct cases *cases, const struct options *options,
-                      const struct header *header, const struct conv_case *base, int64_t *selected)
+                      const struct header *header, const struct cli_case *base, int64_t *selected)
 {
     struct table_row row;
     while (table_read(&cases->table, &row)) {
         if (row.count == 0)
             return true;
         const char *texts[FIELD_COUNT] = {0};
-        struct conv_case item = *base;
+        struct cli_case item = *base;
         item.origin = row.origin;
         if (!sort_cells(header, &row, texts) || !set_fields(&item, texts))
             return false;
@@ -131,14 +131,26 @@ static bool read_rows(struct cases *cases, const struct options *options,
     return false;
 }
 
-static bool load_table(struct cases *cases, const struct options *options,
-                       const struct conv_case *base)
+/* Unless it is named, the operator is resize if some column or option fits no other. */
+static enum operator_kind operator_of(const struct options *options, const struct header *header)
+{
+    if (options->kind != OPERATOR_COUNT)
+        return options->kind;
+    for (int field = 0; field < FIELD_COUNT; field++)
+        if ((header->has[field] || options->fields[field]) && !field_applies(field, OPERATOR_CONV))
+            return OPERATOR_RESIZE;
+    return OPERATOR_CONV;
+}
+
+static bool load_table(struct cases *cases, const struct options *options)
 {
     struct header header = {0};
     int64_t selected = 0;
-    if (!table_open(&cases->table, options->cases) || !read_header(&cases->table, &header) ||
-        !fit_options_to_header(options, &header) ||
-        !read_rows(cases, options, &header, base, &selected))
+    if (!table_open(&cases->table, options->cases) || !read_header(&cases->table, &header))
+        return false;
+    struct cli_case base = case_defaults(operator_of(options, &header));
+    if (!set_fields(&base, options->fields) || !fit_options_to_header(options, &header) ||
+        !read_rows(cases, options, &header, &base, &selected))
         return false;
     return selected > 0 ||
            complain((struct origin){options->cases}, "%s",
@@ -148,13 +160,13 @@ static bool load_table(struct cases *cases, const struct options *options,
 bool cases_load(struct cases *cases, const struct options *options)
 {
     *cases = (struct cases){0};
-    struct conv_case base = case_defaults();
-    if (!set_fields(&base, options->fields))
-        return false;
     if (options->cases)
-        return load_table(cases, options, &base);
-    append(cases, &base);
-    return case_validate(&base);
+        return load_table(cases, options);
+    struct cli_case item = case_defaults(options->kind);
+    if (!set_fields(&item, options->fields))
+        return false;
+    append(cases, &item);
+    return case_validate(&item);
 }
 
 void cases_free(struct cases *cases)

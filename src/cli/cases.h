@@ -6,7 +6,7 @@
 #include "cli/table.h"
 
 struct cases {
-    struct conv_case *items;
+    struct cli_case *items;
     int64_t count, capacity;
     struct table table; /* holds the cases' strings */
 };

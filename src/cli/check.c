@@ -12,7 +12,7 @@ static ptx_status print_pass(const struct job *job, const struct trial *trial)
     return PTX_OK;
 }
 
-static ptx_status check_case(struct job *job, const struct conv_case *item)
+static ptx_status check_case(struct job *job, const struct cli_case *item)
 {
     return trials_run(job, item, print_pass, stdout);
 }

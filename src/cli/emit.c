@@ -10,21 +10,21 @@
 #include <sys/stat.h>
 
 /* The file opens with all that a launch needs, as comments. */
-static bool write_file(const char *path, const struct conv_case *item,
+static bool write_file(const char *path, const struct cli_case *item,
                        const ptx_plan_kernel_info *kernel, const char *ptx)
 {
     FILE *file = fopen(path, "w");
     if (!file)
         return false;
-    fputs("// problem: conv", file);
-    case_print_options(item, file);
+    fputs("// problem: ", file);
+    case_print_problem(item, file);
     fputc('\n', file);
     print_kernel(kernel, "// ", file);
     bool written = fputs(ptx, file) != EOF;
     return fclose(file) == 0 && written;
 }
 
-static void save_kernel(struct job *job, const struct conv_case *item,
+static void save_kernel(struct job *job, const struct cli_case *item,
                         const ptx_plan_kernel_info *kernel, const char *ptx)
 {
     char path[PATH_MAX + PTX_NAME_SIZE + sizeof "/.ptx"];
@@ -37,7 +37,7 @@ static void save_kernel(struct job *job, const struct conv_case *item,
     }
 }
 
-static ptx_status emit_plan(struct job *job, const struct conv_case *item, const ptx_plan *plan)
+static ptx_status emit_plan(struct job *job, const struct cli_case *item, const ptx_plan *plan)
 {
     ptx_plan_info info;
     CHECK_TRY(ptx_plan_get_info(plan, &info, sizeof info));
@@ -55,10 +55,10 @@ static ptx_status emit_plan(struct job *job, const struct conv_case *item, const
     return PTX_OK;
 }
 
-static ptx_status emit_case(struct job *job, const struct conv_case *item)
+static ptx_status emit_case(struct job *job, const struct cli_case *item)
 {
     ptx_plan *plan;
-    CHECK_TRY(ptx_conv_plan_for(&job->target, &item->desc, &plan));
+    CHECK_TRY(case_plan_for(item, &job->target, &plan));
     ptx_status status = emit_plan(job, item, plan);
     ptx_plan_destroy(plan);
     return status;

@@ -29,34 +29,36 @@ void print_kernel(const ptx_plan_kernel_info *kernel, const char *prefix, FILE *
     }
 }
 
-static ptx_status print_problem(const struct job *job, const struct conv_case *item,
+static ptx_status print_problem(const struct job *job, const struct cli_case *item,
                                 const ptx_plan_info *info)
 {
     ptx_dims out;
-    CHECK_TRY(ptx_conv_output_size(&item->desc, &out));
+    CHECK_TRY(case_output_size(item, &out));
     if (item->origin.path) {
         fputs("case: ", stdout);
         case_print_label(item, stdout);
         putchar('\n');
     }
-    fputs("problem: conv", stdout);
-    case_print_options(item, stdout);
+    fputs("problem: ", stdout);
+    case_print_problem(item, stdout);
     fputs("\noutput size:", stdout);
     for (int axis = 0; axis < out.rank; axis++)
         printf("%c%" PRId64, axis ? 'x' : ' ', out.at[axis]);
-    printf("\nas a matrix product: m %" PRId64 ", n %" PRId64 ", k %" PRId64 "\n", info->gemm_m,
-           info->gemm_n, info->gemm_k);
+    putchar('\n');
+    if (item->kind == OPERATOR_CONV)
+        printf("as a matrix product: m %" PRId64 ", n %" PRId64 ", k %" PRId64 "\n", info->gemm_m,
+               info->gemm_n, info->gemm_k);
     printf("work: %.4g GFLOP, at least %.4g MB moved\n", info->flops / 1e9,
            info->least_bytes / 1e6);
     printf("target: sm_%d with %d SMs\n", job->target.sm, job->target.sm_count);
     return PTX_OK;
 }
 
-static ptx_status print_candidates(const struct job *job, const ptx_conv_desc *desc)
+static ptx_status print_candidates(const struct job *job, const struct cli_case *item)
 {
     ptx_candidate *candidates;
     int count = 0;
-    ptx_status status = job_candidates(job, desc, &candidates, &count);
+    ptx_status status = job_candidates(job, item, &candidates, &count);
     printf("candidates:\n  %-20s %6s %11s  %s\n", "engine", "config", "estimate_us", "description");
     for (int i = 0; i < count && status == PTX_OK; i++)
         printf("%c %-20s %6d %11.1f  %s\n", i == 0 ? '*' : ' ', candidates[i].engine,
@@ -65,7 +67,7 @@ static ptx_status print_candidates(const struct job *job, const ptx_conv_desc *d
     return status;
 }
 
-static ptx_status print_plan(const struct job *job, const struct conv_case *item,
+static ptx_status print_plan(const struct job *job, const struct cli_case *item,
                              const ptx_plan *plan)
 {
     ptx_plan_info info;
@@ -73,7 +75,7 @@ static ptx_status print_plan(const struct job *job, const struct conv_case *item
     printf("algorithm: %s\nengine: %s (%s)\nwhy: %s\n", info.algorithm, info.engine, info.config,
            info.reason);
     CHECK_TRY(print_problem(job, item, &info));
-    CHECK_TRY(print_candidates(job, &item->desc));
+    CHECK_TRY(print_candidates(job, item));
     for (int i = 0; i < info.kernel_count; i++) {
         ptx_plan_kernel_info kernel;
         CHECK_TRY(ptx_plan_get_kernel(plan, i, &kernel, sizeof kernel));
@@ -83,10 +85,10 @@ static ptx_status print_plan(const struct job *job, const struct conv_case *item
     return PTX_OK;
 }
 
-static ptx_status explain_case(struct job *job, const struct conv_case *item)
+static ptx_status explain_case(struct job *job, const struct cli_case *item)
 {
     ptx_plan *plan;
-    CHECK_TRY(ptx_conv_plan_for(&job->target, &item->desc, &plan));
+    CHECK_TRY(case_plan_for(item, &job->target, &plan));
     if (job->passed++ > 0)
         putchar('\n');
     ptx_status status = print_plan(job, item, plan);

@@ -5,23 +5,30 @@
 #include "cli/report.h"
 
 #include <ptxgen/conv.h>
+#include <ptxgen/resize.h>
 
 #include <stdio.h>
 
-enum { FIELD_COUNT = 28 };
+enum { FIELD_COUNT = 36 };
+
+enum operator_kind { OPERATOR_CONV, OPERATOR_RESIZE, OPERATOR_COUNT };
+
+extern const char *const operator_names[OPERATOR_COUNT];
 
 enum pass { PASS_FORWARD, PASS_DATA_GRADIENT, PASS_WEIGHT_GRADIENT };
 
 /* Its strings belong to the command line or to the table. */
-struct conv_case {
+struct cli_case {
     struct origin origin;
     const char *family, *name;
-    uint32_t pass;
-    ptx_conv_desc desc;
-    uint32_t given; /* a bit for each field that was set */
+    enum operator_kind kind; /* which of the descriptors counts */
+    uint32_t pass;           /* of a convolution */
+    ptx_conv_desc conv;
+    ptx_resize_desc resize;
+    uint64_t given; /* a bit for each field that was set */
 };
 
-struct conv_case case_defaults(void);
+struct cli_case case_defaults(enum operator_kind kind);
 
 /* The option's name, such as "pad-lo". */
 const char *field_name(int field);
@@ -29,20 +36,23 @@ const char *field_name(int field);
 /* Whether the option stands alone, as --bias does. */
 bool field_is_flag(int field);
 
+/* Whether an operator has the field. */
+bool field_applies(int field, enum operator_kind kind);
+
 /* Ignores case, and takes a space, a hyphen and an underscore alike. -1 if there is none. */
 int field_find(const char *name, size_t length);
 
 /* Complains and returns false if the text does not fit the field. */
-bool case_set(struct conv_case *item, int field, const char *text);
+bool case_set(struct cli_case *item, int field, const char *text);
 
 /* Complains and returns false if a field is missing or the library refuses the problem. */
-bool case_validate(const struct conv_case *item);
+bool case_validate(const struct cli_case *item);
 
 /* Prints the labels, type and layout, such as "dense/resnet50_56 f16 nhwc". */
-void case_print_label(const struct conv_case *item, FILE *out);
+void case_print_label(const struct cli_case *item, FILE *out);
 
-/* Prints the options that state the same problem, each after a space. */
-void case_print_options(const struct conv_case *item, FILE *out);
+/* Prints the operator and the options that state the same problem. */
+void case_print_problem(const struct cli_case *item, FILE *out);
 
 const char *layout_name(int layout);
 

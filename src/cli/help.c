@@ -2,7 +2,7 @@
 #include "cli/help.h"
 
 static const char verbs[] =
-    "usage: ptxgen emit|explain|check|bench conv PROBLEM [OPTION...]\n"
+    "usage: ptxgen emit|explain|check|bench conv|resize PROBLEM [OPTION...]\n"
     "       ptxgen emit|explain|check|bench --cases FILE [PROBLEM] [OPTION...]\n"
     "       ptxgen info\n"
     "\n"
@@ -16,8 +16,8 @@ static const char verbs[] =
     "  ptxgen explain conv --n 32 --c 256 --in 56x56 --k 256 --filter 3 --pad 1 \\\n"
     "      --dtype f16 --layout nhwc\n";
 
-static const char problem[] =
-    "The problem. A SIZE is W, HxW or DxHxW; after --in, one number serves all axes.\n"
+static const char convolution[] =
+    "A convolution. A SIZE is W, HxW or DxHxW; after --in, one number serves all axes.\n"
     "  --c N, --k N           input and output channels (required)\n"
     "  --in SIZE              the input's spatial size (required)\n"
     "  --filter SIZE          (required)\n"
@@ -41,6 +41,20 @@ static const char problem[] =
     "  --specialize           compile the batch and spatial sizes in\n"
     "  --workspace-limit BYTES\n"
     "  --family TEXT, --name TEXT   labels\n";
+
+static const char resize[] =
+    "A resize. It also takes --n, --c, --in, --dtype, --layout, --alignment, --x-strides,\n"
+    "--y-strides, --engine, --config, --specialize and the labels.\n"
+    "  --out SIZE             the output's spatial size, and/or\n"
+    "  --scale 1.5x2          the scale of every axis, or of each\n"
+    "  --mode MODE            nearest, linear or cubic (nearest)\n"
+    "  --coordinates NAME     asymmetric, half_pixel, pytorch_half_pixel or align_corners\n"
+    "                         (asymmetric for nearest, else half_pixel)\n"
+    "  --rounding NAME        floor, ceil, round_prefer_floor or round_prefer_ceil (floor)\n"
+    "  --cubic-a NUMBER       the cubic filter's coefficient (-0.75)\n"
+    "  --antialias            widen the filter along axes that shrink\n"
+    "  --torch-indices        nearest: find the inputs in f32, as PyTorch does\n"
+    "  --pass fwd|dgrad       dgrad is the gradient (fwd)\n";
 
 static const char options[] =
     "Options:\n"
@@ -66,5 +80,5 @@ static const char options[] =
 
 void print_help(FILE *out)
 {
-    fprintf(out, "%s\n%s\n%s", verbs, problem, options);
+    fprintf(out, "%s\n%s\n%s\n%s", verbs, convolution, resize, options);
 }

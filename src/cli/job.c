@@ -50,7 +50,7 @@ enum outcome job_each_case(struct job *job, case_fn run)
 {
     enum outcome worst = OUTCOME_DONE;
     for (int64_t i = 0; i < job->cases->count; i++) {
-        const struct conv_case *item = &job->cases->items[i];
+        const struct cli_case *item = &job->cases->items[i];
         ptx_status status = run(job, item);
         enum outcome outcome = report_status(item->origin, status);
         worst = MAX(worst, outcome);
@@ -63,12 +63,11 @@ enum outcome job_each_case(struct job *job, case_fn run)
     return job->failed ? MAX(worst, OUTCOME_FAILED) : worst;
 }
 
-ptx_status job_candidates(const struct job *job, const ptx_conv_desc *desc,
+ptx_status job_candidates(const struct job *job, const struct cli_case *item,
                           ptx_candidate **candidates, int *count)
 {
-    const size_t size = sizeof(ptx_candidate);
     *candidates = NULL;
-    CHECK_TRY(ptx_conv_candidates(&job->target, desc, NULL, size, 0, count));
-    *candidates = check_resize(NULL, *count * size);
-    return ptx_conv_candidates(&job->target, desc, *candidates, size, *count, count);
+    CHECK_TRY(case_candidates(item, &job->target, NULL, 0, count));
+    *candidates = check_resize(NULL, *count * sizeof **candidates);
+    return case_candidates(item, &job->target, *candidates, *count, count);
 }

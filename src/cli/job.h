@@ -3,6 +3,7 @@
 #define CLI_JOB_H
 
 #include "cli/cases.h"
+#include "cli/operators.h"
 
 struct job {
     const struct options *options;
@@ -24,11 +25,11 @@ void job_close(struct job *job);
 
 /* Runs every case, reports the failures, and gives the worst outcome. Only a failure of the device
  * ends the run early, as nothing works after it. */
-typedef ptx_status (*case_fn)(struct job *job, const struct conv_case *item);
+typedef ptx_status (*case_fn)(struct job *job, const struct cli_case *item);
 enum outcome job_each_case(struct job *job, case_fn run);
 
 /* The chosen one first. The caller frees the list. */
-ptx_status job_candidates(const struct job *job, const ptx_conv_desc *desc,
+ptx_status job_candidates(const struct job *job, const struct cli_case *item,
                           ptx_candidate **candidates, int *count);
 
 enum outcome verb_emit(struct job *job);

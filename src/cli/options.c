@@ -155,16 +155,25 @@ static bool require_fit_for_verb(const struct options *options, const char *cons
     return true;
 }
 
+static enum operator_kind find_operator(const char *word)
+{
+    int kind = 0;
+    while (kind < OPERATOR_COUNT && strcmp(word, operator_names[kind]) != 0)
+        kind++;
+    return kind;
+}
+
 /* The words that follow the verb. */
-static bool require_operator(const struct options *options, int count, char **words)
+static bool read_operator(struct options *options, int count, char **words)
 {
     int most = options->verb == VERB_INFO ? 0 : 1;
     if (count > most)
         return complain(command_line, "unexpected argument \"%s\"", words[most]);
-    if (count == 1 && strcmp(words[0], "conv") != 0)
-        return complain(command_line, "the operator is \"%s\"; expected conv", words[0]);
+    options->kind = count ? find_operator(words[0]) : OPERATOR_COUNT;
+    if (count && options->kind == OPERATOR_COUNT)
+        return complain(command_line, "the operator is \"%s\"; expected conv or resize", words[0]);
     if (count < most && !options->cases)
-        return complain(command_line, "name an operator (conv), or a table with --cases");
+        return complain(command_line, "name an operator (conv or resize), or a table with --cases");
     return true;
 }
 
@@ -184,5 +193,5 @@ bool options_parse(struct options *options, int argc, char **argv)
                         "the verb is \"%s\"; expected emit, explain, check, bench or info",
                         argv[optind]);
     return require_fit_for_verb(options, given) && apply_settings(options, given) &&
-           require_operator(options, argc - optind - 1, argv + optind + 1);
+           read_operator(options, argc - optind - 1, argv + optind + 1);
 }

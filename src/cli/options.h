@@ -17,7 +17,8 @@ struct selection {
 };
 
 struct options {
-    enum verb verb; /* VERB_COUNT: none was given */
+    enum verb verb;          /* VERB_COUNT: none was given */
+    enum operator_kind kind; /* OPERATOR_COUNT: none was named */
     bool help, version;
     const char *fields[FIELD_COUNT]; /* NULL where the option is absent */
     const char *cases;

@@ -34,11 +34,10 @@ void trial_print_head(const struct trial *trial, const char *verdict, FILE *out)
     fprintf(out, ": %s %d (%s): ", candidate->engine, candidate->config, candidate->description);
 }
 
-static struct conv_case force_candidate(const struct trial *trial)
+static struct cli_case force_candidate(const struct trial *trial)
 {
-    struct conv_case forced = *trial->item;
-    forced.desc.engine = trial->candidate->engine;
-    forced.desc.config = trial->candidate->config;
+    struct cli_case forced = *trial->item;
+    case_force(&forced, trial->candidate);
     return forced;
 }
 
@@ -46,9 +45,9 @@ static void print_failure(const struct job *job, const struct trial *trial, cons
                           FILE *out)
 {
     trial_print_head(trial, "FAIL", out);
-    fprintf(out, "%s\n     ptxgen check conv", message);
-    struct conv_case forced = force_candidate(trial);
-    case_print_options(&forced, out);
+    fprintf(out, "%s\n     ptxgen check ", message);
+    struct cli_case forced = force_candidate(trial);
+    case_print_problem(&forced, out);
     if (job->options->sm)
         fprintf(out, " --sm %" PRId64, job->options->sm);
     if (job->check.seed)
@@ -60,9 +59,9 @@ static void print_failure(const struct job *job, const struct trial *trial, cons
 static ptx_status try_candidate(struct job *job, struct trial *trial, bool is_chosen,
                                 trial_fn on_pass, FILE *failures)
 {
-    struct conv_case planned = is_chosen ? *trial->item : force_candidate(trial);
+    struct cli_case planned = is_chosen ? *trial->item : force_candidate(trial);
     ptx_plan *plan = NULL;
-    ptx_status status = ptx_conv_plan(job->handle, &planned.desc, &plan);
+    ptx_status status = case_plan(&planned, job->handle, &plan);
     trial->plan = plan;
     if (status == PTX_OK)
         status = check_plan(trial->fixture, plan, &trial->result);
@@ -79,15 +78,15 @@ static ptx_status try_candidate(struct job *job, struct trial *trial, bool is_ch
     return status == PTX_ERROR_DRIVER ? status : PTX_OK;
 }
 
-ptx_status trials_run(struct job *job, const struct conv_case *item, trial_fn on_pass,
+ptx_status trials_run(struct job *job, const struct cli_case *item, trial_fn on_pass,
                       FILE *failures)
 {
     struct trial trial = {item};
     ptx_candidate *candidates;
     int count = 0;
-    ptx_status status = job_candidates(job, &item->desc, &candidates, &count);
+    ptx_status status = job_candidates(job, item, &candidates, &count);
     if (status == PTX_OK)
-        status = conv_fixture_create(job->handle, &item->desc, &job->check, &trial.fixture);
+        status = case_fixture(item, job->handle, &job->check, &trial.fixture);
     job->failed += status != PTX_OK;
     for (int i = 0; i < count && status == PTX_OK; i++) {
         trial.candidate = &candidates[i];

@@ -5,7 +5,7 @@
 #include "cli/job.h"
 
 struct trial {
-    const struct conv_case *item;
+    const struct cli_case *item;
     const ptx_candidate *candidate;
     struct check_fixture *fixture;
     const ptx_plan *plan;
@@ -17,7 +17,7 @@ typedef ptx_status (*trial_fn)(const struct job *job, const struct trial *trial)
 
 /* Tries the candidates that the options cover on one set of tensors, and counts them in the
  * job. Each failure is printed to `failures`, with the command that repeats it. */
-ptx_status trials_run(struct job *job, const struct conv_case *item, trial_fn on_pass,
+ptx_status trials_run(struct job *job, const struct cli_case *item, trial_fn on_pass,
                       FILE *failures);
 
 /* Prints "VERDICT label: engine config (description): ". */

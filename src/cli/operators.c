@@ -1,0 +1,56 @@
+#include "cli/operators.h"
+
+static bool resizes(const struct cli_case *item)
+{
+    return item->kind == OPERATOR_RESIZE;
+}
+
+ptx_type case_dtype(const struct cli_case *item)
+{
+    return resizes(item) ? item->resize.dtype : item->conv.dtype;
+}
+
+const char *case_layout_name(const struct cli_case *item)
+{
+    return layout_name((int)(resizes(item) ? item->resize.layout : item->conv.layout));
+}
+
+void case_force(struct cli_case *item, const ptx_candidate *candidate)
+{
+    item->conv.engine = item->resize.engine = candidate->engine;
+    item->conv.config = item->resize.config = candidate->config;
+}
+
+ptx_status case_output_size(const struct cli_case *item, ptx_dims *out)
+{
+    return resizes(item) ? ptx_resize_output_size(&item->resize, out)
+                         : ptx_conv_output_size(&item->conv, out);
+}
+
+ptx_status case_plan(const struct cli_case *item, ptx_handle *handle, ptx_plan **plan)
+{
+    return resizes(item) ? ptx_resize_plan(handle, &item->resize, plan)
+                         : ptx_conv_plan(handle, &item->conv, plan);
+}
+
+ptx_status case_plan_for(const struct cli_case *item, const ptx_target *target, ptx_plan **plan)
+{
+    return resizes(item) ? ptx_resize_plan_for(target, &item->resize, plan)
+                         : ptx_conv_plan_for(target, &item->conv, plan);
+}
+
+ptx_status case_candidates(const struct cli_case *item, const ptx_target *target,
+                           ptx_candidate *candidates, int capacity, int *count)
+{
+    size_t size = sizeof *candidates;
+    return resizes(item)
+               ? ptx_resize_candidates(target, &item->resize, candidates, size, capacity, count)
+               : ptx_conv_candidates(target, &item->conv, candidates, size, capacity, count);
+}
+
+ptx_status case_fixture(const struct cli_case *item, ptx_handle *handle,
+                        const struct check_options *options, struct check_fixture **fixture)
+{
+    return resizes(item) ? resize_fixture_create(handle, &item->resize, options, fixture)
+                         : conv_fixture_create(handle, &item->conv, options, fixture);
+}

@@ -8,7 +8,9 @@ target_sources(ptxgen_objects PRIVATE
   cooperative/loader.c cooperative/matrix.c cooperative/matrix_view.c cooperative/mma.c
   cooperative/tile.c cooperative/writer.c
   im2col/engine.c im2col/unfold.c
-  stage/box_copy.c stage/box_layout.c
+  stage/box_copy.c stage/box_layout.c stage/repack.c
   depthwise/banded.c depthwise/frame.c depthwise/frame_engine.c depthwise/tiled.c
   depthwise/window.c depthwise/window_engine.c
-  gemm/ring.c gemm/tma_operands.c gemm/tma_writer.c gemm/wgmma_engine.c gemm/wgmma_kernel.c)
+  gemm/flat_pixels.c gemm/patch_engine.c gemm/patch_kernel.c gemm/patch_loader.c gemm/products.c
+  gemm/ring.c gemm/tma_operands.c gemm/wgmma_common.c gemm/wgmma_engine.c gemm/wgmma_kernel.c
+  gemm/writer.c gemm/writer_drains.c)

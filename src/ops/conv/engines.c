@@ -6,6 +6,7 @@ extern const struct conv_engine depthwise_tiled_engine;
 extern const struct conv_engine depthwise_banded_engine;
 extern const struct conv_engine pointwise_wgmma_engine;
 extern const struct conv_engine implicit_wgmma_engine;
+extern const struct conv_engine patch_wgmma_engine;
 extern const struct conv_engine pointwise_mma_engine;
 extern const struct conv_engine implicit_mma_engine;
 extern const struct conv_engine pointwise_fma_engine;
@@ -19,6 +20,7 @@ const struct conv_engine *const conv_engines[] = {
     &depthwise_banded_engine,
     &pointwise_wgmma_engine,
     &implicit_wgmma_engine,
+    &patch_wgmma_engine,
     &pointwise_mma_engine,
     &implicit_mma_engine,
     &pointwise_fma_engine,

@@ -10,10 +10,10 @@ static ptx_ptr barrier_of(ptx_builder *b, const struct ring *ring, enum barrier 
     return ptx_at(b, ptx_as(shared_bytes(b, offset), PTX_U64), slot);
 }
 
-void ring_init(ptx_builder *b, const struct ring *ring, int consumers)
+void ring_init(ptx_builder *b, const struct ring *ring, int producer_threads, int consumers)
 {
     for (int slot = 0; slot < ring->slots; slot++) {
-        ptx_mbarrier_init(b, barrier_of(b, ring, FULL, ptx_int(slot)), 1);
+        ptx_mbarrier_init(b, barrier_of(b, ring, FULL, ptx_int(slot)), producer_threads);
         ptx_mbarrier_init(b, barrier_of(b, ring, EMPTY, ptx_int(slot)), consumers);
     }
 }
@@ -42,11 +42,9 @@ static void take_slot(ptx_builder *b, const struct ring_cursor *cursor, enum bar
                       ptx_xor(b, phase, ptx_int(which == EMPTY)));
 }
 
-void ring_acquire(ptx_builder *b, const struct ring_cursor *cursor, int bytes,
-                  struct ring_slot *slot)
+void ring_acquire(ptx_builder *b, const struct ring_cursor *cursor, struct ring_slot *slot)
 {
     take_slot(b, cursor, EMPTY, slot);
-    ptx_mbarrier_expect(b, slot->full, ptx_int(bytes));
 }
 
 void ring_await(ptx_builder *b, const struct ring_cursor *cursor, struct ring_slot *slot)

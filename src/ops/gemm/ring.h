@@ -1,4 +1,4 @@
-/* A ring of shared-memory slots between one producer thread and some consumer warpgroups.
+/* A ring of shared-memory slots between a producer and some consumer warpgroups.
  *
  * Each slot has two barriers: `full` ends a phase when its bytes have landed, and `empty` when
  * every consumer has let go of it. Each side walks the ring with a cursor of its own.
@@ -26,13 +26,12 @@ struct ring_slot {
 };
 
 /* Called by one thread, before ptx_mbarrier_init_fence and a barrier. */
-void ring_init(ptx_builder *b, const struct ring *ring, int consumers);
+void ring_init(ptx_builder *b, const struct ring *ring, int producer_threads, int consumers);
 
 struct ring_cursor ring_start(ptx_builder *b, const struct ring *ring);
 
-/* The producer waits for the next slot to be free, and announces how many bytes it will get. */
-void ring_acquire(ptx_builder *b, const struct ring_cursor *cursor, int bytes,
-                  struct ring_slot *slot);
+/* A producer waits for the next slot to be free. Each of its threads then arrives at `full`. */
+void ring_acquire(ptx_builder *b, const struct ring_cursor *cursor, struct ring_slot *slot);
 
 /* A consumer waits for the next slot to be filled. */
 void ring_await(ptx_builder *b, const struct ring_cursor *cursor, struct ring_slot *slot);

@@ -1,8 +1,7 @@
 #include "ops/gemm/tma_operands.h"
 
 #include "base/util.h"
-
-static const char *const divisor_names[AXES] = {[AXIS_D] = "out_d", "out_h", "out_w"};
+#include "ops/gemm/flat_pixels.h"
 
 bool tma_takes(const struct view *view)
 {
@@ -62,17 +61,21 @@ static bool fits_im2col(const struct conv_problem *p)
     return true;
 }
 
+bool tma_takes_filter(const struct conv_problem *p)
+{
+    return tma_takes(&p->w) &&
+           (window_taps(&p->window) == 1 || view_flat_stride(&p->w, AXIS_D) > 0);
+}
+
 const char *tma_operands_need(const struct conv_problem *p)
 {
-    if (!tma_takes(&p->x) || !tma_takes(&p->w) ||
-        (window_taps(&p->window) > 1 && view_flat_stride(&p->w, AXIS_D) <= 0))
+    if (!tma_takes(&p->x) || !tma_takes_filter(p))
         return "channels last in x and w, with pointers and strides that are multiples of 16 bytes";
     /* A slice that reached into the next group could bring a NaN with it. */
     if (p->groups > 1 && p->w.extent[AXIS_C] * ptx_type_size(p->x.type) % SLICE_BYTES)
         return "groups whose input channels are a multiple of 32 bytes";
-    if (!conv_has_modest_axes(p) || conv_pixels(p) > 1 << 30 ||
-        (!is_plain_matrix(p) && !fits_im2col(p)))
-        return "sizes, padding, stride and dilation within the TMA unit's limits";
+    if (!is_plain_matrix(p) && !fits_im2col(p))
+        return "padding, stride and dilation within the TMA unit's limits";
     return NULL;
 }
 
@@ -80,8 +83,7 @@ struct tma_operands tma_operands_of(const struct conv_problem *p)
 {
     return (struct tma_operands){.window = p->window,
                                  .im2col_rank = is_plain_matrix(p) ? 0 : p->x.rank,
-                                 .group_inputs = (int32_t)p->w.extent[AXIS_C],
-                                 .group_outputs = (int32_t)conv_group_outputs(p)};
+                                 .group_inputs = (int32_t)p->w.extent[AXIS_C]};
 }
 
 static ptx_tensor_map_desc pixel_map(const struct conv_problem *p, const struct wgmma_tile *tile)
@@ -105,50 +107,50 @@ static ptx_tensor_map_desc pixel_map(const struct conv_problem *p, const struct 
     return map;
 }
 
-void step_tma_operands(struct step *step, const struct conv_problem *p,
-                       const struct wgmma_tile *tile)
+void step_tma_pixels(struct step *step, const struct conv_problem *p, const struct wgmma_tile *tile)
 {
-    const struct view *w = &p->w;
-    ptx_tensor_map_desc pixels = pixel_map(p, tile), filter = map_over(p->math, 3, tile->row_bytes);
-    map_axis(&filter, 0, w->extent[AXIS_C], 1, tile->row_bytes / ptx_type_size(w->type));
-    map_axis(&filter, 1, window_taps(&p->window), view_flat_stride(w, AXIS_D), 1);
-    map_axis(&filter, 2, w->extent[AXIS_N], w->stride[AXIS_N], tile_channels(tile));
-    step_tensor_map(step, "x", &pixels, p->x.place);
-    step_tensor_map(step, "w", &filter, w->place);
-    for (int axis = AXES - p->x.rank; pixels.pixels && axis < AXES; axis++)
-        step_divisor(step, divisor_names[axis], p->y.extent[axis]);
+    ptx_tensor_map_desc map = pixel_map(p, tile);
+    step_tensor_map(step, "x", &map, p->x.place);
 }
 
-struct operand_boxes first_boxes(ptx_builder *b, const struct signature *args,
-                                 const struct tma_operands *operands,
-                                 const struct tile_origin *origin)
+void step_tma_filter(struct step *step, const struct conv_problem *p, const struct wgmma_tile *tile)
+{
+    const struct view *w = &p->w;
+    ptx_tensor_map_desc map = map_over(p->math, 3, tile->row_bytes);
+    map_axis(&map, 0, w->extent[AXIS_C], 1, tile->row_bytes / ptx_type_size(w->type));
+    map_axis(&map, 1, window_taps(&p->window), view_flat_stride(w, AXIS_D), 1);
+    map_axis(&map, 2, w->extent[AXIS_N], w->stride[AXIS_N], tile_channels(tile));
+    step_tensor_map(step, "w", &map, w->place);
+}
+
+ptx_tma_box filter_box(ptx_builder *b, const struct signature *args, ptx_val output,
+                       ptx_val channel, ptx_val tap)
+{
+    return (ptx_tma_box){arg_value(b, args, "w"), 3, .at = {channel, tap, output}};
+}
+
+ptx_tma_box first_pixel_box(ptx_builder *b, const struct signature *args,
+                            const struct tma_operands *operands, const struct tile_origin *origin)
 {
     const struct window *window = &operands->window;
     int rank = operands->im2col_rank;
-    struct operand_boxes boxes = {{arg_value(b, args, "x"), rank + 2},
-                                  {arg_value(b, args, "w"), 3}};
-    ptx_val pixel = origin->pixel;
-    boxes.pixels.at[0] = ptx_mul(b, origin->group, ptx_int(operands->group_inputs));
-    for (int i = 0, axis = AXIS_W; i < rank; i++, axis--) {
-        ptx_val output = split_by_arg(b, &pixel, args, divisor_names[axis]);
-        boxes.pixels.at[i + 1] =
-            ptx_mad(b, output, ptx_int(window->stride[axis]), ptx_int(-window->pad[axis]));
-    }
-    boxes.pixels.at[rank + 1] = pixel;
-    boxes.filter.at[2] =
-        ptx_mad(b, origin->group, ptx_int(operands->group_outputs), origin->channel);
-    return boxes;
+    struct flat_pixel pixel = locate_pixel(b, args, origin->pixel);
+    ptx_tma_box box = {arg_value(b, args, "x"), rank + 2};
+    box.at[0] = ptx_mul(b, origin->group, ptx_int(operands->group_inputs));
+    for (int i = 0, axis = AXIS_W; i < rank; i++, axis--)
+        box.at[i + 1] =
+            ptx_mad(b, pixel.at[axis], ptx_int(window->stride[axis]), ptx_int(-window->pad[axis]));
+    box.at[rank + 1] = rank ? pixel.at[AXIS_N] : origin->pixel;
+    return box;
 }
 
-struct operand_boxes boxes_at(ptx_builder *b, const struct tma_operands *operands,
-                              struct operand_boxes first, ptx_val channel, ptx_val tap)
+ptx_tma_box pixel_box_at(ptx_builder *b, const struct tma_operands *operands, ptx_tma_box first,
+                         ptx_val channel, ptx_val tap)
 {
     const struct window *window = &operands->window;
-    first.filter.at[0] = channel;
-    first.filter.at[1] = tap;
-    first.pixels.at[0] = ptx_add(b, first.pixels.at[0], channel);
+    first.at[0] = ptx_add(b, first.at[0], channel);
     for (int i = 0, axis = AXIS_W; i < operands->im2col_rank; i++, axis--)
-        first.pixels.offset[i] =
+        first.offset[i] =
             ptx_mul(b, split_by(b, &tap, window->taps[axis]), ptx_int(window->dilation[axis]));
     return first;
 }

@@ -13,28 +13,31 @@
 struct tma_operands {
     struct window window;
     int32_t im2col_rank; /* 0 if the input is a plain matrix of pixels */
-    int32_t group_inputs, group_outputs;
+    int32_t group_inputs;
 };
 
 /* NULL if TMA can load the problem's operands, else what it needs. */
 const char *tma_operands_need(const struct conv_problem *p);
 
 struct tma_operands tma_operands_of(const struct conv_problem *p);
-void step_tma_operands(struct step *step, const struct conv_problem *p,
-                       const struct wgmma_tile *tile);
+void step_tma_pixels(struct step *step, const struct conv_problem *p,
+                     const struct wgmma_tile *tile);
+void step_tma_filter(struct step *step, const struct conv_problem *p,
+                     const struct wgmma_tile *tile);
 
-/* The boxes of a tile's first step, and of any other. */
-struct operand_boxes {
-    ptx_tma_box pixels, filter;
-};
-struct operand_boxes first_boxes(ptx_builder *b, const struct signature *args,
-                                 const struct tma_operands *operands,
-                                 const struct tile_origin *origin);
-struct operand_boxes boxes_at(ptx_builder *b, const struct tma_operands *operands,
-                              struct operand_boxes first, ptx_val channel, ptx_val tap);
+/* The filter's box for one step. `output` counts through all groups. */
+ptx_tma_box filter_box(ptx_builder *b, const struct signature *args, ptx_val output,
+                       ptx_val channel, ptx_val tap);
+
+/* The pixels' box for a tile's first step, and from that for any other. Needs step_flat_pixels. */
+ptx_tma_box first_pixel_box(ptx_builder *b, const struct signature *args,
+                            const struct tma_operands *operands, const struct tile_origin *origin);
+ptx_tma_box pixel_box_at(ptx_builder *b, const struct tma_operands *operands, ptx_tma_box first,
+                         ptx_val channel, ptx_val tap);
 
 /* Whether a tensor map can describe this view with the channels innermost. */
 bool tma_takes(const struct view *view);
+bool tma_takes_filter(const struct conv_problem *p);
 
 /* A map of `rank` axes over a view's elements, to be completed with map_axis. */
 ptx_tensor_map_desc map_over(ptx_type type, int rank, int swizzle);

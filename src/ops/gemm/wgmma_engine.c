@@ -1,166 +1,204 @@
-/* The engines on the warp-specialised kernel: implicit GEMM, and 1x1 as a plain GEMM. They differ
- * only in the problems that they take. */
+/* The engines on the warp-specialised kernel: implicit GEMM, and 1x1 as a plain GEMM, which takes
+ * no workspace. */
 #include "base/util.h"
 #include "ops/conv/engine.h"
+#include "ops/gemm/wgmma_common.h"
 #include "ops/gemm/wgmma_kernel.h"
 
 #include <stdio.h>
 
-enum { MAX_SLOTS = 8, SWIZZLE_PERIOD = 1024 };
+enum { MAX_SLOTS = 12, MAX_SPLITS = 8 };
 
 struct wgmma_config {
     struct wgmma_tile tile;
-    int32_t resident, buffers;
+    int32_t resident, splits, whole_rows;
 };
 
-static int64_t count_tiles(const struct conv_problem *p, const struct wgmma_tile *tile)
-{
-    return ceil_div(conv_pixels(p), tile_pixels(tile)) * p->groups *
-           ceil_div(conv_group_outputs(p), tile_channels(tile));
-}
-
-/* Shared memory holds the ring, as deep as fits, then the writer's buffers, then the barriers. */
+/* Shared memory holds the ring, as deep as fits and is of use, then the writer's buffers or the
+ * partial sums, then the barriers. */
 static struct wgmma_spec lay_out(const struct conv_problem *p, const struct wgmma_config *c,
                                  const ptx_target *target)
 {
     const struct wgmma_tile *tile = &c->tile;
+    struct flat_pixels flat = flat_pixels_of(&p->y);
+    int64_t chunks = ceil_div(p->w.extent[AXIS_C] * ptx_type_size(p->x.type), tile->row_bytes);
     struct wgmma_spec s = {
-        .tile = *tile,
+        .tiling = tiling_of(p, tile),
         .operands = tma_operands_of(p),
-        .writer = tma_writer_of(p, tile, c->buffers),
+        .writer = writer_of(p, tile, &flat, c->whole_rows),
         .math = p->math,
-        .groups = (int32_t)p->groups,
-        .channel_tiles = (int32_t)ceil_div(conv_group_outputs(p), tile_channels(tile)),
         .resident = c->resident,
-        .folds = conv_terms(p) > LONGEST_SUM,
+        .steps = (int32_t)(chunks * window_taps(&p->window)),
+        .splits = c->splits,
     };
+    int64_t own_steps = ceil_div(s.steps, c->splits);
+    s.folds = (c->splits > 1 ? own_steps * tile->row_bytes / ptx_type_size(p->x.type)
+                             : conv_terms(p)) > LONGEST_SUM;
+    s.writer.drain = c->splits > 1 ? DRAIN_SUMS : s.writer.drain;
+    int results =
+        c->splits > 1 ? tile_rows(tile) * tile->columns * 4 : chunk_buffer_bytes(&s.writer, tile);
     int64_t room = min64(target->shared_per_block, target->shared_per_sm / c->resident - 1024);
-    int writer_bytes = tma_writer_bytes(&s.writer, tile);
     s.ring.slot_bytes = (int32_t)round_up(
         (int64_t)(tile_rows(tile) + tile->columns) * tile->row_bytes, SWIZZLE_PERIOD);
     s.ring.slots =
-        (int32_t)min64((room - writer_bytes) / (s.ring.slot_bytes + RING_BARRIER_BYTES), MAX_SLOTS);
+        (int32_t)min64((room - results) / (s.ring.slot_bytes + RING_BARRIER_BYTES),
+                       c->splits > 1 ? min64(max64(own_steps, 3), MAX_SLOTS) : MAX_SLOTS);
     s.writer.offset = s.ring.slots * s.ring.slot_bytes;
-    s.ring.barrier_offset = s.writer.offset + writer_bytes;
+    s.ring.barrier_offset = s.writer.offset + results;
     return s;
 }
 
-static int shared_total(const struct wgmma_spec *s)
-{
-    return s->ring.barrier_offset + s->ring.slots * RING_BARRIER_BYTES;
-}
-
-/* Clocks of one SM for one tile. The tensor cores, shared memory and the path from L2 work side by
- * side. Pixels are dearer to fetch than weights, which every SM asks for at about the same time. */
+/* Clocks of one SM for its part of a tile. The tensor cores, the TMA unit's gathering of pixels and
+ * the path from L2 work side by side, as far as the ring is deep enough to hide the latency. */
 static double tile_clocks(const struct conv_problem *p, const struct wgmma_spec *s)
 {
-    const struct wgmma_tile *tile = &s->tile;
-    int64_t bytes = p->w.extent[AXIS_C] * ptx_type_size(p->x.type);
-    double taps = (double)window_taps(&p->window);
-    double slices = taps * (double)ceil_div(bytes, SLICE_BYTES);
-    double steps = taps * (double)ceil_div(bytes, tile->row_bytes);
-    double blocks = tile->consumers * tile->blocks;
-    double multiply = slices * blocks * (double)max64(tile->columns / 2, 16 + tile->columns / 4);
-    double fetch = taps * (double)bytes * (tile_pixels(tile) / 28.0 + tile_channels(tile) / 128.0);
-    double latency = steps * 900 / ((s->ring.slots - 1) * s->resident);
-    double write = tile_rows(tile) * tile->columns * ptx_type_size(p->y.type) / 48.0 + 500;
-    double loop = overlapped(overlapped(multiply, fetch), latency);
+    const struct wgmma_tile *tile = &s->tiling.tile;
+    double steps = (double)ceil_div(s->steps, s->splits);
+    bool straddles = p->x.stride[AXIS_W] * ptx_type_size(p->x.type) % tile->row_bytes != 0;
+    double gather = steps * tile_pixels(tile) * (1.6 + tile->row_bytes / 56.0);
+    double fetch =
+        steps * (tile_rows(tile) + tile->columns) * tile->row_bytes / (straddles ? 40 : 60);
+    double multiply = multiply_clocks(p, tile) / s->splits;
+    double latency = steps * 1300 / ((s->ring.slots - 1) * s->resident);
+    double feed = gather > fetch ? gather : fetch;
+    double loop = overlapped(multiply, 0.75 * (feed > latency ? feed : latency));
+    loop = loop > feed ? loop : feed;
+    if (s->splits > 1)
+        return loop + 1200 + tile_rows(tile) * tile->columns / 6.0;
+    double write = writer_clocks(&s->writer, tile);
     return s->resident > 1 ? overlapped(loop, write) : loop + write;
 }
 
-static void consider(const struct conv_problem *p, const struct wgmma_config *c,
+static void consider(const struct packed_problem *packed, const struct wgmma_config *c,
                      struct choices *choices)
 {
+    const struct conv_problem *p = &packed->p;
     const ptx_target *target = choices->target;
     const struct wgmma_tile *tile = &c->tile;
-    int sums = tile_sums(tile) * (conv_terms(p) > LONGEST_SUM ? 2 : 1);
-    int64_t tiles = count_tiles(p, tile);
-    if (tile_rows(tile) > 256 || sums > MAX_SUMS || tiles > 1 << 30 ||
-        resident_blocks(target, wgmma_threads(tile), sums + 32, 0) < c->resident)
+    if (tile_rows(tile) > 256 || tile_sums(tile) > MAX_SUMS)
         return;
     struct wgmma_spec s = lay_out(p, c, target);
-    if (!s.writer.chunk_row_bytes || s.ring.slots < 3)
+    int sums = tile_sums(tile) * (s.folds ? 2 : 1), spare = s.writer.drain == DRAIN_TMA ? 32 : 40;
+    int64_t blocks = count_tiles(&s.tiling, conv_pixels(p)) * c->splits;
+    if (s.writer.drain == DRAIN_NONE || s.ring.slots < 3 || blocks > 1 << 30 || sums > MAX_SUMS ||
+        resident_blocks(target, wgmma_threads(tile), sums + spare, 0) < c->resident ||
+        (c->splits > 1 &&
+         (s.folds || s.steps < 2 * c->splits || blocks > (int64_t)c->resident * target->sm_count)))
         return;
-    double turns = (double)ceil_div(tiles, target->sm_count);
-    double busy =
-        overlapped(turns * tile_clocks(p, &s) / CLOCKS_PER_US, memory_us(target, conv_bytes(p)));
-    offer(choices, c, sizeof *c, LAUNCH_US + 1 + busy);
+    /* Clusters cannot straddle the GPU's partitions, so they leave some SMs idle. */
+    int64_t sms = c->splits > 2 ? max64(target->sm_count * 7 / 8, 1) : target->sm_count;
+    double busy = (double)ceil_div(blocks, sms) * tile_clocks(p, &s) / CLOCKS_PER_US;
+    offer(choices, c, sizeof *c,
+          packed->microseconds + LAUNCH_US + 0.5 +
+              overlapped(busy, memory_us(target, conv_bytes(p))));
 }
 
-/* Tries the narrowest columns that cover the axis in each of several numbers of tiles. For pixels,
- * those are the numbers that fill whole waves; without their count compiled in, a short ladder. */
-static void list_columns(const struct conv_problem *p, struct wgmma_config c,
+/* Channels on the columns are always fitted. Pixels are fitted to whole waves if their number is
+ * compiled in, and otherwise come from the ladder. */
+static void list_columns(const struct packed_problem *packed, struct wgmma_config c,
                          struct choices *choices)
 {
     static const int ladder[] = {256, 192, 128, 64, 32};
+    const struct conv_problem *p = &packed->p;
     struct wgmma_tile *tile = &c.tile;
-    int64_t outputs = conv_group_outputs(p), sms = choices->target->sm_count;
-    int64_t across = p->groups * ceil_div(outputs, tile_rows(tile));
     for (int i = 0; i < COUNT_OF(ladder); i++) {
-        int64_t length = tile->channels_on_rows ? conv_pixels(p) : outputs;
-        int64_t count = ceil_div(length, ladder[i]);
-        if (tile->channels_on_rows)
-            count = round_up(count * across, sms) / across;
-        bool fitted = !tile->channels_on_rows || choices->specialize;
-        int unit = tile->channels_on_rows || count == 1 ? 8 : 32;
-        tile->columns = fitted ? (int32_t)round_up(ceil_div(length, count), unit) : ladder[i];
-        consider(p, &c, choices);
+        int64_t outputs = conv_group_outputs(p), count = ceil_div(outputs, ladder[i]);
+        tile->columns = ladder[i];
+        if (!tile->channels_on_rows)
+            tile->columns = (int32_t)round_up(ceil_div(outputs, count), count == 1 ? 8 : 32);
+        else if (choices->specialize && c.splits > 1)
+            tile->columns =
+                (int32_t)round_up(ceil_div(conv_pixels(p), ceil_div(conv_pixels(p), ladder[i])), 8);
+        else if (choices->specialize)
+            tile->columns = columns_for_waves(p, *tile, conv_pixels(p), choices->target->sm_count);
+        bool ragged_rows = !tile->channels_on_rows && c.splits == 1 && tile->columns % BLOCK_ROWS;
+        for (c.whole_rows = ragged_rows; c.whole_rows >= 0; c.whole_rows--)
+            consider(packed, &c, choices);
     }
 }
 
-static const char *list_tiles(const struct conv_problem *p, struct choices *choices)
+static void list_shapes(const struct packed_problem *packed, int row_bytes, int splits,
+                        struct choices *choices)
 {
-    if (choices->target->sm != 90 || p->math == PTX_F32 || p->math == PTX_F64)
-        return "sm_90, and f16, bf16 or tf32";
-    const char *needs = tma_operands_need(p);
-    if (needs || (needs = tma_writer_needs(p)))
-        return needs;
-    if (conv_terms(p) > 1 << 30)
-        return "sums of at most 2^30 terms";
-    int64_t bytes = p->w.extent[AXIS_C] * ptx_type_size(p->x.type);
-    int32_t row_bytes = bytes > 64 ? 128 : bytes > 32 ? 64 : 32;
-    for (int transposed = 0; transposed < 2; transposed++)
+    for (int on_rows = 0; on_rows < 2; on_rows++)
         for (int consumers = 3; consumers >= 1; consumers--)
-            for (int blocks = 1; blocks <= 2; blocks++)
-                for (int resident = 1; resident <= 2; resident++) {
-                    struct wgmma_tile tile = {consumers, blocks, 0, transposed, row_bytes};
-                    if (consumers > 1 || resident > 1)
-                        list_columns(p, (struct wgmma_config){tile, resident, 2}, choices);
+            for (int blocks = 1; blocks <= (splits > 1 ? 1 : 2); blocks++)
+                for (int resident = consumers > 1 ? 1 : 2; resident <= 2; resident++) {
+                    struct wgmma_tile tile = {consumers, blocks, .channels_on_rows = on_rows,
+                                              .row_bytes = row_bytes};
+                    list_columns(packed, (struct wgmma_config){tile, resident, splits}, choices);
                 }
+}
+
+static const char *list_tiles(const struct packed_problem *packed, struct choices *choices)
+{
+    const struct conv_problem *p = &packed->p;
+    const char *needs = tma_operands_need(p);
+    if (needs)
+        return needs;
+    int64_t bytes = p->w.extent[AXIS_C] * ptx_type_size(p->x.type);
+    int row_bytes = bytes > 64 ? 128 : bytes > 32 ? 64 : 32;
+    list_shapes(packed, row_bytes, 1, choices);
+    if (bytes % 128 == 64 && bytes > 64)
+        list_shapes(packed, 64, 1, choices);
+    /* A part of a split reduction multiplies whole chunks, which must not reach the next group. */
+    bool few_tiles = view_elements(&p->y) <= (int64_t)choices->target->sm_count * 128 * 128;
+    for (int splits = 2;
+         splits <= MAX_SPLITS && few_tiles && (p->groups == 1 || bytes % row_bytes == 0);
+         splits *= 2)
+        list_shapes(packed, row_bytes, splits, choices);
     return NULL;
 }
 
 static const char *list_pointwise(const struct conv_problem *p, struct choices *choices)
 {
-    return window_taps(&p->window) == 1 ? list_tiles(p, choices) : "a filter of one tap";
+    const char *needs =
+        window_taps(&p->window) == 1 ? wgmma_needs(p, choices->target) : "a filter of one tap";
+    return needs ? needs : list_tiles(&(struct packed_problem){*p}, choices);
+}
+
+static const char *list_implicit(const struct conv_problem *p, struct choices *choices)
+{
+    struct packed_problem packed;
+    const char *needs = wgmma_needs(p, choices->target);
+    if (!needs && !pack_operands(p, true, choices, &packed))
+        return "workspace to repack its operands, or channels last in multiples of 16 bytes";
+    return needs ? needs : list_tiles(&packed, choices);
 }
 
 static void describe(const void *config, char *text, size_t size)
 {
     const struct wgmma_config *c = config;
     const struct wgmma_tile *tile = &c->tile;
-    snprintf(text, size, "%d %s x %d %s, %d warpgroups, %d resident", tile_rows(tile),
-             tile->channels_on_rows ? "channels" : "pixels", tile->columns,
-             tile->channels_on_rows ? "pixels" : "channels", tile->consumers, c->resident);
+    snprintf(text, size, "%d%s x %d%s x %dB, %d warpgroups, %d resident, %d parts%s",
+             tile_rows(tile), tile->channels_on_rows ? "ch" : "px", tile->columns,
+             tile->channels_on_rows ? "px" : "ch", tile->row_bytes, tile->consumers, c->resident,
+             c->splits, c->whole_rows ? ", rows" : "");
 }
 
-static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
+static void append(const struct conv_problem *original, const void *config, struct recipe *recipe)
 {
     const struct wgmma_config *c = config;
+    struct conv_problem packed = append_packing(original, true, recipe), *p = &packed;
     struct wgmma_spec spec = lay_out(p, c, &recipe->target);
+    struct flat_pixels flat = flat_pixels_of(&p->y);
     const char *family = window_taps(&p->window) == 1 ? "pointwise_conv" : "implicit_gemm_conv";
     struct step *step =
         recipe_add(recipe, generate_wgmma, &spec, sizeof spec, conv_name(p, family).text);
-    int64_t tiles = count_tiles(p, &c->tile);
+    int64_t tiles = count_tiles(&spec.tiling, conv_pixels(p));
     step->uses_tensor_cores = step->awaits_inputs = true;
-    step_tma_operands(step, p, &c->tile);
-    step_tma_writer(step, p, &spec.writer);
+    step_tma_pixels(step, p, &c->tile);
+    step_tma_filter(step, p, &c->tile);
+    step_writer(step, p, &spec.writer);
+    step_flat_pixels(step, &flat, &p->y);
     step_size(step, "tiles", PTX_U32, tiles);
-    step_launch(step, min64(tiles, (int64_t)recipe->target.sm_count * c->resident),
-                wgmma_threads(&c->tile), shared_total(&spec));
+    step_launch(step, min64(tiles * c->splits, (int64_t)recipe->target.sm_count * c->resident),
+                wgmma_threads(&c->tile),
+                spec.ring.barrier_offset + spec.ring.slots * RING_BARRIER_BYTES);
+    step->launch.cluster = (uint32_t)c->splits;
 }
 
 const struct conv_engine pointwise_wgmma_engine = {"pointwise_wgmma", PTX_CONV_DIRECT,
                                                    list_pointwise, describe, append};
 const struct conv_engine implicit_wgmma_engine = {"implicit_wgmma", PTX_CONV_IMPLICIT_GEMM,
-                                                  list_tiles, describe, append};
+                                                  list_implicit, describe, append};

@@ -1,11 +1,11 @@
 /* The warp-specialised skeleton: TMA feeds wgmma.
  *
- * Blocks are persistent, and take every gridDim-th tile of the output; tiles that share pixels are
- * neighbours, so that they meet in L2. One thread of the last warp keeps a ring of operand tiles
- * full, running ahead into the next tile. The warpgroups before it multiply, and write.
+ * Blocks are persistent. One thread of the last warp keeps a ring of operand tiles full, running
+ * ahead into the next tile. The warpgroups before it multiply, and write. A lone producer warp
+ * leaves two consumers 168 registers a thread without setmaxnreg, which the driver's linker drops.
  *
- * A lone producer warp leaves two consumers 168 registers a thread without setmaxnreg, which the
- * driver's linker would drop.
+ * Where tiles are too few to fill the GPU, a cluster shares each one. Its blocks take a part of the
+ * reduction each, then a part of the sums each, which they add up in the order of their ranks.
  */
 #include "ops/gemm/wgmma_kernel.h"
 
@@ -14,186 +14,205 @@
 struct wgmma_kernel {
     ptx_builder *b;
     const struct wgmma_spec *s;
+    const struct wgmma_tile *tile;
     const struct signature *args;
     struct consumer me;
-    struct ring_cursor cursor;
-    ptx_var sums[MAX_SUMS], totals[MAX_SUMS];
-    ptx_var held;     /* the slot that the products in flight still read */
-    ptx_var has_sums; /* false until the first products of a tile */
+    ptx_val first_step, last_step; /* this block's part of the reduction, the last excluded */
+    struct products products;
+    ptx_var totals[MAX_SUMS];
 };
 
-static void for_each_tile(struct wgmma_kernel *k, struct tile_origin *origin)
+static void begin_tiles(struct wgmma_kernel *k, struct tile_origin *origin)
 {
     ptx_builder *b = k->b;
-    const struct wgmma_spec *s = k->s;
-    ptx_val tile;
-    ptx_for(b, &tile, ptx_block_id(b, 0), arg_value(b, k->args, "tiles"), ptx_grid_size(b, 0));
-    origin->channel =
-        ptx_mul(b, split_by(b, &tile, s->channel_tiles), ptx_int(tile_channels(&s->tile)));
-    origin->group = split_by(b, &tile, s->groups);
-    origin->pixel = ptx_mul(b, tile, ptx_int(tile_pixels(&s->tile)));
+    if (k->s->splits == 1)
+        for_each_tile(b, k->args, &k->s->tiling, origin);
+    else
+        *origin =
+            locate_tile(b, &k->s->tiling, ptx_div31(b, ptx_block_id(b, 0), ptx_int(k->s->splits)));
 }
 
-static int chunk_inputs(const struct wgmma_spec *s)
+static void end_tiles(struct wgmma_kernel *k)
 {
-    return s->tile.row_bytes / ptx_type_size(s->math);
+    if (k->s->splits == 1)
+        ptx_end_for(k->b);
+}
+
+static int chunk_inputs(const struct wgmma_kernel *k)
+{
+    return k->tile->row_bytes / ptx_type_size(k->s->math);
+}
+
+static ptx_ptr columns_of(const struct wgmma_kernel *k, const struct ring_slot *slot)
+{
+    return ptx_at(k->b, slot->bytes, ptx_int((int64_t)tile_rows(k->tile) * k->tile->row_bytes));
 }
 
 static void produce(struct wgmma_kernel *k)
 {
     ptx_builder *b = k->b;
     const struct wgmma_spec *s = k->s;
-    const struct wgmma_tile *tile = &s->tile;
-    ptx_val columns_at = ptx_int((int64_t)tile_rows(tile) * tile->row_bytes), channel, tap;
+    bool on_rows = k->tile->channels_on_rows;
+    struct ring_cursor cursor = ring_start(b, &s->ring);
     struct tile_origin origin;
     struct ring_slot slot;
-    for_each_tile(k, &origin);
-    struct operand_boxes first = first_boxes(b, k->args, &s->operands, &origin);
-    ptx_for(b, &channel, ptx_int(0), ptx_int(s->operands.group_inputs), ptx_int(chunk_inputs(s)));
-    ptx_for(b, &tap, ptx_int(0), ptx_int(window_taps(&s->operands.window)), ptx_int(1));
+    ptx_val step;
+    begin_tiles(k, &origin);
+    ptx_tma_box first = first_pixel_box(b, k->args, &s->operands, &origin);
+    ptx_val output = ptx_mad(b, origin.group, ptx_int(s->writer.group_outputs), origin.channel);
+    ptx_for(b, &step, k->first_step, k->last_step, ptx_int(1));
     {
-        struct operand_boxes boxes = boxes_at(b, &s->operands, first, channel, tap);
-        ring_acquire(b, &k->cursor, (tile_rows(tile) + tile->columns) * tile->row_bytes, &slot);
-        ptx_ptr rows = slot.bytes, columns = ptx_at(b, rows, columns_at);
-        ptx_tma_load(b, tile->channels_on_rows ? columns : rows, &boxes.pixels, slot.full);
-        ptx_tma_load(b, tile->channels_on_rows ? rows : columns, &boxes.filter, slot.full);
+        ptx_val tap = split_by(b, &step, window_taps(&s->operands.window));
+        ptx_val channel = ptx_mul(b, step, ptx_int(chunk_inputs(k)));
+        ptx_tma_box pixels = pixel_box_at(b, &s->operands, first, channel, tap);
+        ptx_tma_box filter = filter_box(b, k->args, output, channel, tap);
+        ring_acquire(b, &cursor, &slot);
+        ptx_mbarrier_expect(
+            b, slot.full,
+            ptx_int((int64_t)(tile_rows(k->tile) + k->tile->columns) * k->tile->row_bytes));
+        ptx_tma_load(b, on_rows ? columns_of(k, &slot) : slot.bytes, &pixels, slot.full);
+        ptx_tma_load(b, on_rows ? slot.bytes : columns_of(k, &slot), &filter, slot.full);
     }
     ptx_end_for(b);
-    ptx_end_for(b);
-    ptx_end_for(b);
+    end_tiles(k);
 }
 
-static ptx_val describe_rows(struct wgmma_kernel *k, const struct ring_slot *slot,
-                             ptx_val first_row)
+static void multiply_steps(struct wgmma_kernel *k, ptx_val first, ptx_val last, int slices)
 {
-    int width = k->s->tile.row_bytes;
-    ptx_ptr start = ptx_at(k->b, slot->bytes, ptx_mul(k->b, first_row, ptx_int(width)));
-    return ptx_wgmma_descriptor(k->b, start, width, 16, 8 * width);
-}
-
-/* Starts the products of the next slot, then frees the slot before it, whose products are done. */
-static void multiply_slot(struct wgmma_kernel *k, int slices)
-{
-    ptx_builder *b = k->b;
-    const struct wgmma_tile *tile = &k->s->tile;
-    ptx_wgmma_shape shape = {k->s->math, tile->columns};
     struct ring_slot slot;
-    ring_await(b, &k->cursor, &slot);
-    ptx_val rows =
-        describe_rows(k, &slot, ptx_mul(b, k->me.index, ptx_int(tile->blocks * BLOCK_ROWS)));
-    ptx_val columns = describe_rows(k, &slot, ptx_u32((uint32_t)tile_rows(tile)));
-    ptx_val has_sums = ptx_get(b, k->has_sums);
-    ptx_wgmma_fence(b);
-    for (int along = 0; along < slices * SLICE_BYTES; along += SLICE_BYTES)
-        for (int block = 0; block < tile->blocks; block++)
-            ptx_wgmma(
-                b, shape, &k->sums[block * tile->columns / 2],
-                ptx_add(b, rows, ptx_int((block * BLOCK_ROWS * tile->row_bytes + along) / 16)),
-                ptx_add(b, columns, ptx_int(along / 16)), along ? ptx_bool(true) : has_sums);
-    ptx_wgmma_commit(b);
-    ptx_wgmma_wait(b, 1);
-    ring_release(b, &k->s->ring, ptx_get(b, k->held), ptx_and(b, has_sums, k->me.is_leader));
-    ptx_set(b, k->held, slot.index);
-    ptx_set(b, k->has_sums, ptx_bool(true));
-}
-
-static void multiply_slots(struct wgmma_kernel *k, ptx_val count, int slices)
-{
     ptx_val step;
-    ptx_for(k->b, &step, ptx_int(0), count, ptx_int(1));
-    multiply_slot(k, slices);
+    ptx_for(k->b, &step, first, last, ptx_int(1));
+    ring_await(k->b, &k->products.cursor, &slot);
+    products_issue(&k->products, &slot, columns_of(k, &slot), slices);
     ptx_end_for(k->b);
-}
-
-static void drain(struct wgmma_kernel *k)
-{
-    ptx_wgmma_wait(k->b, 0);
-    ring_release(k->b, &k->s->ring, ptx_get(k->b, k->held), k->me.is_leader);
-    ptx_set(k->b, k->has_sums, ptx_bool(false));
 }
 
 /* Tensor cores truncate as they add, so a long sum goes in parts to accumulators that round. */
 static void multiply_and_fold(struct wgmma_kernel *k, int steps, int slices)
 {
     ptx_builder *b = k->b;
-    ptx_val done, part = ptx_int(LONGEST_SUM / 4 / chunk_inputs(k->s));
+    ptx_val done, part = ptx_int(LONGEST_SUM / 4 / chunk_inputs(k));
     ptx_for(b, &done, ptx_int(0), ptx_int(steps), part);
-    multiply_slots(k, ptx_min(b, ptx_sub(b, ptx_int(steps), done), part), slices);
-    drain(k);
-    for (int i = 0; i < tile_sums(&k->s->tile); i++)
-        ptx_set(b, k->totals[i], ptx_add(b, ptx_get(b, k->totals[i]), ptx_get(b, k->sums[i])));
+    multiply_steps(k, done, ptx_min(b, ptx_add(b, done, part), ptx_int(steps)), slices);
+    products_drain(&k->products);
+    for (int i = 0; i < tile_sums(k->tile); i++)
+        ptx_set(b, k->totals[i],
+                ptx_add(b, ptx_get(b, k->totals[i]), ptx_get(b, k->products.sums[i])));
     ptx_end_for(b);
 }
 
-/* Full chunks of input channels come first. The last one skips the slices that it lacks. */
 static void multiply_tile(struct wgmma_kernel *k)
 {
     const struct wgmma_spec *s = k->s;
-    int taps = (int)window_taps(&s->operands.window), inputs = s->operands.group_inputs;
-    int rest = inputs % chunk_inputs(s) * ptx_type_size(s->math);
-    int steps[2] = {inputs / chunk_inputs(s) * taps, rest ? taps : 0};
-    int slices[2] = {s->tile.row_bytes / SLICE_BYTES, (int)ceil_div(rest, SLICE_BYTES)};
-    for (int i = 0; s->folds && i < tile_sums(&s->tile); i++)
+    for (int i = 0; s->folds && i < tile_sums(k->tile); i++)
         k->totals[i] = ptx_var_new(k->b, ptx_f32(0));
-    for (int i = 0; i < 2; i++) {
-        if (steps[i] && s->folds)
-            multiply_and_fold(k, steps[i], slices[i]);
-        else if (steps[i])
-            multiply_slots(k, ptx_int(steps[i]), slices[i]);
+    for (int last = 0; last < 2; last++) {
+        struct chunk_run run = chunk_run_of(k->tile, s->math, s->operands.group_inputs, last);
+        int steps = run.chunks * (int)window_taps(&s->operands.window);
+        if (steps && s->folds)
+            multiply_and_fold(k, steps, run.slices);
+        else if (steps)
+            multiply_steps(k, ptx_int(0), ptx_int(steps), run.slices);
     }
     if (!s->folds)
-        drain(k);
+        products_drain(&k->products);
+}
+
+/* The partial sums lie four at a time, thread beside thread. */
+static ptx_ptr partial_sums(const struct wgmma_kernel *k, ptx_val quad)
+{
+    ptx_builder *b = k->b;
+    ptx_ptr first = ptx_as(shared_bytes(b, k->s->writer.offset), PTX_F32);
+    ptx_ptr own = ptx_at(b, first, ptx_mul(b, ptx_thread_id(b, 0), ptx_int(4)));
+    return ptx_at(b, own, ptx_mul(b, quad, ptx_int((int64_t)4 * WARPGROUP * k->tile->consumers)));
+}
+
+static void share_partial_sums(struct wgmma_kernel *k)
+{
+    ptx_val four[4];
+    for (int quad = 0; quad < tile_sums(k->tile) / 4; quad++) {
+        for (int i = 0; i < 4; i++)
+            four[i] = ptx_get(k->b, k->products.sums[4 * quad + i]);
+        ptx_store(k->b, partial_sums(k, ptx_int(quad)), ptx_pack(k->b, four, 4));
+    }
+    ptx_cluster_barrier(k->b);
+}
+
+/* No block may leave while another still reads its sums. */
+static void add_partial_sums(struct wgmma_kernel *k, const struct writer_state *writer,
+                             const struct tile_origin *origin)
+{
+    ptx_builder *b = k->b;
+    ptx_val quad, four[4];
+    ptx_for(b, &quad, ptx_cluster_rank(b), ptx_int(tile_sums(k->tile) / 4), ptx_int(k->s->splits));
+    for (int rank = 0; rank < k->s->splits; rank++) {
+        ptx_val part = ptx_cluster_load(b, partial_sums(k, quad), 4, ptx_int(rank));
+        for (int i = 0; i < 4; i++)
+            four[i] = rank ? ptx_add(b, four[i], ptx_lane(b, part, i)) : ptx_lane(b, part, i);
+    }
+    ptx_val column = ptx_mul(b, split_by(b, &quad, k->tile->columns / 8), ptx_int(8));
+    write_quad(writer, origin, ptx_mad(b, quad, ptx_int(BLOCK_ROWS), k->me.first_row), column,
+               four);
+    ptx_end_for(b);
+    ptx_cluster_barrier(b);
 }
 
 static void consume(struct wgmma_kernel *k)
 {
     ptx_builder *b = k->b;
     const struct wgmma_spec *s = k->s;
-    struct writer_state writer = {b,        k->args, &s->writer,
-                                  &s->tile, &k->me,  ptx_var_new(b, ptx_u32(0))};
-    k->held = ptx_var_new(b, ptx_u32(0));
-    k->has_sums = ptx_var_new(b, ptx_bool(false));
-    for (int i = 0; i < tile_sums(&s->tile); i++)
-        k->sums[i] = ptx_var_new(b, ptx_f32(0));
+    struct writer_state writer = {b,       k->args, &s->writer,
+                                  k->tile, &k->me,  ptx_var_new(b, ptx_u32(0))};
     struct tile_origin origin;
-    for_each_tile(k, &origin);
-    ptx_section(b, "multiply");
-    multiply_tile(k);
-    ptx_section(b, "write the tile");
-    write_tile(&writer, &origin, s->folds ? k->totals : k->sums);
-    ptx_end_for(b);
+    k->products = (struct products){b, k->tile, &k->me, s->math};
+    products_start(&k->products, &s->ring);
+    begin_tiles(k, &origin);
+    if (s->splits > 1) {
+        multiply_steps(k, k->first_step, k->last_step, k->tile->row_bytes / SLICE_BYTES);
+        products_drain(&k->products);
+        ptx_section(b, "add up the cluster's sums");
+        share_partial_sums(k);
+        add_partial_sums(k, &writer, &origin);
+    } else {
+        multiply_tile(k);
+        ptx_section(b, "write the tile");
+        write_tile(&writer, &origin, s->folds ? k->totals : k->products.sums);
+    }
+    end_tiles(k);
     finish_writing(&writer);
 }
 
-static void set_up(struct wgmma_kernel *k, ptx_val is_producer)
+static void set_up(struct wgmma_kernel *k)
 {
-    static const char *const maps[] = {"x", "w", "y"};
     ptx_builder *b = k->b;
-    ptx_if(b, is_producer);
-    for (int i = 0; i < COUNT_OF(maps); i++)
-        ptx_tensor_map_prefetch(b, arg_value(b, k->args, maps[i]));
-    ring_init(b, &k->s->ring, k->s->tile.consumers);
+    ptx_if(b, ptx_eq(b, ptx_thread_id(b, 0), ptx_int((int64_t)k->tile->consumers * WARPGROUP)));
+    ptx_tensor_map_prefetch(b, arg_value(b, k->args, "x"));
+    ptx_tensor_map_prefetch(b, arg_value(b, k->args, "w"));
+    if (k->s->writer.drain == DRAIN_TMA)
+        ptx_tensor_map_prefetch(b, arg_value(b, k->args, "y"));
+    ring_init(b, &k->s->ring, 1, k->tile->consumers);
     ptx_mbarrier_init_fence(b);
     ptx_end_if(b);
     ptx_barrier(b);
     await_inputs(b);
 }
 
+/* Where block `rank` of a cluster starts in the reduction. */
+static ptx_val step_of(const struct wgmma_kernel *k, ptx_val rank)
+{
+    return ptx_div31(k->b, ptx_mul(k->b, rank, ptx_int(k->s->steps)), ptx_int(k->s->splits));
+}
+
 void generate_wgmma(ptx_builder *b, const void *spec, const struct signature *args)
 {
-    struct wgmma_kernel k = {b, spec, args};
-    const struct wgmma_tile *tile = &k.s->tile;
-    ptx_launch_bounds(b, wgmma_threads(tile), k.s->resident);
-    ptx_val thread = ptx_thread_id(b, 0), warp = ptx_warp_index(b);
-    k.me = (struct consumer){
-        .index = ptx_shr(b, warp, ptx_int(2)),
-        .warp = ptx_and(b, warp, ptx_int(3)),
-        .lane = ptx_and(b, thread, ptx_int(31)),
-        .is_leader = ptx_eq(b, ptx_and(b, thread, ptx_int(WARPGROUP - 1)), ptx_int(0)),
-    };
-    set_up(&k, ptx_eq(b, thread, ptx_int((int64_t)tile->consumers * WARPGROUP)));
-    k.cursor = ring_start(b, &k.s->ring);
-    ptx_if(b, ptx_eq(b, k.me.index, ptx_int(tile->consumers)));
+    const struct wgmma_spec *s = spec;
+    struct wgmma_kernel k = {b, s, &s->tiling.tile, args, find_consumer(b, &s->tiling.tile)};
+    ptx_val rank = s->splits > 1 ? ptx_cluster_rank(b) : ptx_u32(0);
+    k.first_step = step_of(&k, rank);
+    k.last_step = step_of(&k, ptx_add(b, rank, ptx_int(1)));
+    ptx_launch_bounds(b, wgmma_threads(k.tile), s->resident);
+    set_up(&k);
+    ptx_if(b, ptx_eq(b, k.me.index, ptx_int(k.tile->consumers)));
     ptx_section(b, "producer");
     ptx_if(b, ptx_elect(b));
     produce(&k);

@@ -2,19 +2,20 @@
 #ifndef PTXGEN_OPS_GEMM_WGMMA_KERNEL_H
 #define PTXGEN_OPS_GEMM_WGMMA_KERNEL_H
 
-#include "ops/gemm/ring.h"
+#include "ops/gemm/products.h"
 #include "ops/gemm/tma_operands.h"
-#include "ops/gemm/tma_writer.h"
+#include "ops/gemm/writer.h"
 
 struct wgmma_spec {
-    struct wgmma_tile tile;
+    struct tiling tiling;
     struct ring ring; /* a slot holds the row operand, then the column operand */
     struct tma_operands operands;
-    struct tma_writer writer;
+    struct writer writer;
     ptx_type math;
-    int32_t groups, channel_tiles; /* in one group */
-    int32_t resident;              /* blocks on one SM */
-    int32_t folds;                 /* the sums are long, and need a second accumulator */
+    int32_t resident; /* blocks on one SM */
+    int32_t steps;    /* of the reduction */
+    int32_t splits;   /* blocks, in one cluster, that share a tile's steps */
+    int32_t folds;    /* the sums are long, and need a second accumulator */
 };
 
 static inline int wgmma_threads(const struct wgmma_tile *tile)

@@ -9,34 +9,40 @@ enum {
     WARPGROUP = 128,
     BLOCK_ROWS = 64,  /* of one wgmma */
     SLICE_BYTES = 32, /* of the reduction, in one wgmma */
-    MAX_SUMS = 144,   /* in one thread */
+    SWIZZLE_PERIOD = 1024,
+    MAX_SUMS = 144, /* in one thread */
 };
 
-/* Part of a spec. The consumer warpgroups split the rows, and share the columns. Rows come in
- * multiples of 64 and columns of 8, so whichever of pixels and channels is put on the columns can
- * be fitted closely to the problem.
+/* Part of a spec. The consumer warpgroups split the rows and share the columns, or, `abreast`,
+ * share the rows and have `columns` each. Rows come in multiples of 64 and columns of 8, so
+ * whichever of pixels and channels is put on the columns can be fitted closely to the problem.
  *
  * Both operands are K-major: a pixel or an output channel is a row of `row_bytes`, swizzled at
  * that width. */
 struct wgmma_tile {
     int32_t consumers, blocks, columns;
-    int32_t channels_on_rows;
+    int32_t channels_on_rows, abreast;
     int32_t row_bytes;
 };
 
 static inline int tile_rows(const struct wgmma_tile *tile)
 {
-    return tile->consumers * tile->blocks * BLOCK_ROWS;
+    return (tile->abreast ? 1 : tile->consumers) * tile->blocks * BLOCK_ROWS;
+}
+
+static inline int tile_columns(const struct wgmma_tile *tile)
+{
+    return (tile->abreast ? tile->consumers : 1) * tile->columns;
 }
 
 static inline int tile_pixels(const struct wgmma_tile *tile)
 {
-    return tile->channels_on_rows ? tile->columns : tile_rows(tile);
+    return tile->channels_on_rows ? tile_columns(tile) : tile_rows(tile);
 }
 
 static inline int tile_channels(const struct wgmma_tile *tile)
 {
-    return tile->channels_on_rows ? tile_rows(tile) : tile->columns;
+    return tile->channels_on_rows ? tile_rows(tile) : tile_columns(tile);
 }
 
 static inline int tile_sums(const struct wgmma_tile *tile)
@@ -53,6 +59,8 @@ struct tile_origin {
  * of ptx_wgmma. */
 struct consumer {
     ptx_val index, warp, lane, is_leader;
+    ptx_val first_row, first_column; /* of its warpgroup, in the tile */
+    ptx_val row, column;             /* of its first sum, in a block */
 };
 
 #endif

@@ -16,10 +16,10 @@ struct box {
     ptx_type type;
     int32_t offset; /* in dynamic shared memory, in bytes */
     int32_t extent[AXES];
-    int32_t pitch[AXES]; /* in elements */
-    int32_t skew;        /* added for each vector of channels, to spread a warp over the banks */
-    int32_t vector_axis; /* W, or C for a channels-last tensor */
-    int32_t unit[AXES];  /* what a thread copies on one trip */
+    int32_t pitch[AXES];      /* in elements */
+    int32_t skew, skew_every; /* added once in so many channels, to spread a warp over the banks */
+    int32_t vector_axis;      /* W, or C for a channels-last tensor */
+    int32_t unit[AXES];       /* what a thread copies on one trip */
     int32_t threads[AXES], trips[AXES];
 };
 

@@ -18,7 +18,7 @@ struct walk {
     const struct tensor *tensor;
     ptx_ptr global, shared;
     ptx_val room[AXES]; /* cells from the thread's first one to the end of the tensor or box */
-    ptx_val is_active;
+    ptx_val channel, is_active;
 };
 
 struct trip {
@@ -28,7 +28,7 @@ struct trip {
 
 ptx_ptr box_at(ptx_builder *b, const struct box *box, const ptx_val cell[AXES])
 {
-    ptx_val vectors = ptx_div31(b, cell[AXIS_C], ptx_int(box->unit[AXIS_C]));
+    ptx_val vectors = ptx_div31(b, cell[AXIS_C], ptx_int(box->skew_every));
     ptx_val offset = ptx_mul(b, vectors, ptx_int(box->skew));
     for (int axis = 0; axis < AXES; axis++)
         offset = ptx_mad(b, cell[axis], ptx_int(box->pitch[axis]), offset);
@@ -54,8 +54,20 @@ static struct walk start_walk(ptx_builder *b, const struct box *box, const struc
     }
     walk.is_active = ptx_eq(b, thread, ptx_int(0));
     walk.global = tensor_at(b, tensor, at);
+    walk.channel = cell[AXIS_C];
     walk.shared = box_at(b, box, cell);
     return walk;
+}
+
+/* The further skew of a cell so many channels past the thread's first. */
+static ptx_val skew_gained(const struct walk *walk, int channels)
+{
+    ptx_builder *b = walk->b;
+    int every = walk->box->skew_every, skew = walk->box->skew;
+    if (channels % every == 0)
+        return ptx_int((int64_t)channels / every * skew);
+    ptx_val within = ptx_add(b, ptx_rem(b, walk->channel, ptx_int(every)), ptx_int(channels));
+    return ptx_mul(b, ptx_div31(b, within, ptx_int(every)), ptx_int(skew));
 }
 
 static struct trip trip_at(const struct walk *walk, int index)
@@ -70,13 +82,15 @@ static struct trip trip_at(const struct walk *walk, int index)
     }
     ptx_ptr row = walk->global;
     ptx_val inside = walk->is_active;
-    int offset = cells[AXIS_C] / box->unit[AXIS_C] * box->skew + cells[AXIS_W];
+    int offset = cells[AXIS_W];
     for (int axis = 0; axis < AXIS_W; axis++) {
         row = tensor_step(b, walk->tensor, row, axis, ptx_int(cells[axis]));
         inside = ptx_and(b, inside, ptx_gt(b, walk->room[axis], ptx_int(cells[axis])));
         offset += cells[axis] * box->pitch[axis];
     }
-    struct trip trip = {.shared = ptx_at(b, walk->shared, ptx_int(offset))};
+    struct trip trip = {
+        .shared =
+            ptx_at(b, ptx_at(b, walk->shared, skew_gained(walk, cells[AXIS_C])), ptx_int(offset))};
     for (int i = 0; i < 2; i++) {
         ptx_val column = ptx_int(cells[AXIS_W] + i);
         trip.global[i] = tensor_step(b, walk->tensor, row, AXIS_W, column);

@@ -31,6 +31,7 @@ struct box box_of(const struct view *view, const int32_t extent[AXES], int vecto
         box.extent[axis] = extent[axis];
         box.unit[axis] = axis == box.vector_axis ? vector : 1;
     }
+    box.skew_every = box.unit[AXIS_C];
     if (box.vector_axis == AXIS_C && vector > 1) {
         /* Two 16-bit pixels transpose into whole words. */
         box.unit[AXIS_W] = size == 2 ? 2 : 1;
@@ -45,8 +46,7 @@ struct box box_of(const struct view *view, const int32_t extent[AXES], int vecto
 int box_bytes(const struct box *box)
 {
     int64_t channels = box->extent[AXIS_C];
-    int64_t elements =
-        channels * box->pitch[AXIS_C] + (channels - 1) / box->unit[AXIS_C] * box->skew;
+    int64_t elements = channels * box->pitch[AXIS_C] + (channels - 1) / box->skew_every * box->skew;
     return (int)min64(elements * ptx_type_size(box->type), 1 << 26);
 }
 

@@ -1,0 +1,139 @@
+/* Fills a patch: a swizzled row of 128 bytes of channels for each position, zeros for padding.
+ * In each round, a thread works out where one position, or a pair, lies in the input. */
+#include "base/util.h"
+#include "ops/gemm/patch_kernel.h"
+
+enum { UNITS = PATCH_ROW_BYTES / 16 };
+
+struct loader {
+    ptx_builder *b;
+    const struct patch_spec *s;
+    const struct signature *args;
+    const struct patch_source *source;
+    struct tensor x;
+    ptx_ptr slot;
+};
+
+struct input_pixel {
+    ptx_val offset, exists;
+};
+
+static struct input_pixel find_input(const struct loader *l, ptx_val row)
+{
+    ptx_builder *b = l->b;
+    const struct window *window = &l->s->window;
+    const struct patch_source *source = l->source;
+    struct flat_pixel pixel = locate_pixel(b, l->args, ptx_add(b, source->origin.pixel, row));
+    ptx_val *at = pixel.at, exists = ptx_lt(b, row, arg_value(b, l->args, "patch_length"));
+    ptx_val tap =
+        ptx_mad(b, source->slice, ptx_int(window->dilation[AXIS_D]), ptx_int(-window->pad[AXIS_D]));
+    at[AXIS_D] = ptx_mad(b, at[AXIS_D], ptx_int(window->stride[AXIS_D]), tap);
+    at[AXIS_H] = ptx_sub(b, at[AXIS_H], ptx_int(window->pad[AXIS_H]));
+    at[AXIS_W] = ptx_sub(b, at[AXIS_W], ptx_int(l->s->lead));
+    for (int axis = 0; axis < AXES; axis++)
+        exists = ptx_and(b, exists, tensor_holds(b, &l->x, axis, at[axis]));
+    at[AXIS_C] = ptx_mad(b, source->origin.group, ptx_int(l->s->group_inputs), source->channel);
+    return (struct input_pixel){tensor_offset(b, &l->x, at), exists};
+}
+
+static int chunk_inputs(const struct loader *l)
+{
+    return PATCH_ROW_BYTES / ptx_type_size(l->s->math);
+}
+
+static ptx_ptr unit_at(const struct loader *l, ptx_val row, ptx_val unit)
+{
+    ptx_builder *b = l->b;
+    ptx_val swizzled = ptx_xor(b, unit, ptx_and(b, row, ptx_int(UNITS - 1)));
+    return ptx_at(b, l->slot, ptx_mul(b, ptx_mad(b, row, ptx_int(UNITS), swizzled), ptx_int(16)));
+}
+
+/* Channels last: a warp passes its 32 positions round, and eight lanes copy each. */
+static void copy_pixels(const struct loader *l, ptx_val row)
+{
+    ptx_builder *b = l->b;
+    ptx_val lane = ptx_and(b, ptx_thread_id(b, 0), ptx_int(31)),
+            unit = ptx_and(b, lane, ptx_int(UNITS - 1));
+    ptx_val channel = ptx_mul(b, unit, ptx_int(chunk_inputs(l) / UNITS));
+    ptx_val in_group =
+        ptx_lt(b, ptx_add(b, l->source->channel, channel), ptx_int(l->s->group_inputs));
+    struct input_pixel own = find_input(l, row);
+    ptx_val marked = ptx_select(b, own.exists, own.offset, ptx_int(-1)), offsets[UNITS],
+            lanes[UNITS];
+    for (int i = 0; i < UNITS; i++) {
+        lanes[i] = ptx_add(b, ptx_shr(b, lane, ptx_int(3)), ptx_int(i * 32 / UNITS));
+        offsets[i] = ptx_shuffle(b, PTX_SHUFFLE_INDEX, marked, lanes[i]);
+    }
+    for (int i = 0; i < UNITS; i++)
+        ptx_copy_async(b, unit_at(l, ptx_add(b, ptx_sub(b, row, lane), lanes[i]), unit),
+                       ptx_at(b, ptx_at(b, l->x.base, channel), offsets[i]), 16,
+                       ptx_and(b, in_group, ptx_ne(b, offsets[i], ptx_int(-1))));
+}
+
+/* One pixel's 16 bytes from the loads of that many channels. `which` says which of a pair. */
+static ptx_val gather_unit(const struct loader *l, const ptx_val *loads, ptx_val which)
+{
+    ptx_builder *b = l->b;
+    ptx_val words[4], is_second = ptx_ne(b, which, ptx_int(0));
+    for (int i = 0; i < 4; i++) {
+        if (l->s->math == PTX_TF32) {
+            ptx_val value = ptx_select(b, is_second, ptx_lane(b, loads[i], l->s->pixel_vector - 1),
+                                       ptx_lane(b, loads[i], 0));
+            words[i] = ptx_convert(b, value, PTX_TF32);
+        } else if (l->s->pixel_vector == 1) {
+            words[i] = ptx_pack(b, &loads[i + i], 2);
+        } else {
+            words[i] = ptx_permute(b, ptx_bitcast(b, loads[i + i], PTX_U32),
+                                   ptx_bitcast(b, loads[i + i + 1], PTX_U32),
+                                   ptx_select(b, is_second, ptx_u32(0x7632), ptx_u32(0x5410)));
+        }
+        words[i] = ptx_bitcast(b, words[i], PTX_U32);
+    }
+    return ptx_pack(b, words, 4);
+}
+
+/* Channels first: a warp reads along a row of each channel in turn, all of them in flight together.
+ * Half of the lanes store the second pixel of their pair first, which keeps them off one another's
+ * banks. */
+static void transpose_pixels(const struct loader *l, ptx_val row)
+{
+    ptx_builder *b = l->b;
+    int vector = l->s->pixel_vector, count = chunk_inputs(l),
+        in_last = (l->s->group_inputs - 1) % count + 1;
+    struct input_pixel own = find_input(l, row);
+    ptx_val is_full = ptx_le(b, l->source->channel, ptx_int(max64(l->s->group_inputs - count, 0)));
+    is_full = ptx_and(b, is_full, ptx_bool(l->s->group_inputs >= count));
+    ptx_ptr first = ptx_at(b, l->x.base, own.offset);
+    ptx_val loads[PATCH_ROW_BYTES / 2], zero = ptx_zero(ptx_vec(first.element, vector));
+    for (int c = 0; c < count; c++)
+        loads[c] = ptx_load_or(b, c < in_last ? own.exists : ptx_and(b, own.exists, is_full),
+                               tensor_step(b, &l->x, first, AXIS_C, ptx_int(c)), zero);
+    ptx_val swapped = ptx_and(b, ptx_shr(b, ptx_thread_id(b, 0), ptx_int(2)), ptx_int(vector - 1));
+    for (int unit = 0; unit < UNITS; unit++)
+        for (int i = 0; i < vector; i++) {
+            ptx_val which = ptx_xor(b, swapped, ptx_int(i));
+            ptx_store(b, ptx_as(unit_at(l, ptx_add(b, row, which), ptx_int(unit)), PTX_U32),
+                      gather_unit(l, &loads[unit * count / UNITS], which));
+        }
+}
+
+/* A slot is a whole number of warps' rounds long, so no store needs a check. */
+void load_patch(ptx_builder *b, const struct patch_spec *s, const struct signature *args,
+                const struct patch_source *source, ptx_ptr slot)
+{
+    struct loader l = {b, s, args, source, arg_tensor(b, args, "x"), slot};
+    int vector = (int)max64(s->pixel_vector, 1);
+    ptx_val thread =
+        ptx_sub(b, ptx_thread_id(b, 0), ptx_int((int64_t)s->tiling.tile.consumers * WARPGROUP));
+    ptx_val length = arg_value(b, args, "patch_length"), row;
+    if (!s->pixel_vector)
+        length = ptx_and(b, ptx_add(b, length, ptx_int(31)), ptx_int(-32));
+    ptx_for(b, &row, ptx_mul(b, thread, ptx_int(vector)), length,
+            ptx_int((int64_t)PATCH_LOADERS * vector));
+    (s->pixel_vector ? transpose_pixels : copy_pixels)(&l, row);
+    ptx_end_for(b);
+    if (!s->pixel_vector) {
+        ptx_copy_commit(b);
+        ptx_copy_wait(b, 0);
+    }
+}

@@ -1,0 +1,85 @@
+/* Writes a warpgroup's sums to the output.
+ *
+ * They go through shared memory in chunks, each a box of pixels by channels. The chunks take turns
+ * in two buffers, so that the warpgroup fills one while the other drains.
+ */
+#ifndef PTXGEN_OPS_GEMM_WRITER_H
+#define PTXGEN_OPS_GEMM_WRITER_H
+
+#include "ops/conv/problem.h"
+#include "ops/gemm/flat_pixels.h"
+#include "ops/gemm/wgmma_tile.h"
+
+enum { WRITER_BUFFERS = 2 }; /* for each consumer */
+
+enum drain {
+    DRAIN_NONE,     /* this tile cannot be written */
+    DRAIN_TMA,      /* channels last with no gaps: one store, which the warpgroup need not await */
+    DRAIN_CHANNELS, /* channels last: 16 bytes of a pixel for each thread */
+    DRAIN_PIXELS,   /* any strides: a pixel or two for each lane, channel by channel */
+    DRAIN_SUMS,     /* no chunks: straight from the registers, where f32 fills whole sectors */
+};
+
+/* Part of a spec. */
+struct writer {
+    struct epilogue epilogue;
+    uint32_t drain;
+    int32_t chunk_pixels, chunk_row_bytes;
+    int32_t swizzle;      /* chunk_row_bytes, or 0 */
+    int32_t pixel_vector; /* neighbouring pixels in one store: 1 or 2 */
+    int32_t offset;       /* in dynamic shared memory */
+    int32_t group_outputs;
+    int32_t ragged; /* the last tile of a group has too few channels */
+};
+
+/* With `whole_rows`, a chunk spans the tile's channels, which suits counts that are not a multiple
+ * of 64. */
+struct writer writer_of(const struct conv_problem *p, const struct wgmma_tile *tile,
+                        const struct flat_pixels *flat, bool whole_rows);
+int chunk_buffer_bytes(const struct writer *writer, const struct wgmma_tile *tile);
+
+/* Clocks for which a tile keeps its warpgroups from multiplying. */
+double writer_clocks(const struct writer *writer, const struct wgmma_tile *tile);
+
+/* The step also needs step_flat_pixels. */
+void step_writer(struct step *step, const struct conv_problem *p, const struct writer *writer);
+
+/* A consumer's state while it generates. */
+struct writer_state {
+    ptx_builder *b;
+    const struct signature *args;
+    const struct writer *writer;
+    const struct wgmma_tile *tile;
+    const struct consumer *me;
+    ptx_var buffer; /* starts at 0 */
+};
+
+void write_tile(const struct writer_state *w, const struct tile_origin *origin,
+                const ptx_var *sums);
+
+/* Shared memory must outlive the stores that read it. */
+void finish_writing(const struct writer_state *w);
+
+/* Stores a thread's four sums of the 64x8 block at this row and column of the tile. */
+void write_quad(const struct writer_state *w, const struct tile_origin *origin, ptx_val row,
+                ptx_val column, const ptx_val sums[4]);
+
+/* ---- Between the writer's two files ---- */
+
+struct chunk {
+    const struct tile_origin *origin;
+    const ptx_var *sums;    /* of its first column */
+    ptx_val pixel, channel; /* of its corner */
+    ptx_ptr buffer;
+};
+
+ptx_ptr chunk_at(const struct writer_state *w, const struct chunk *chunk, ptx_val row,
+                 ptx_val byte);
+void drain_chunk(const struct writer_state *w, const struct chunk *chunk);
+
+/* The epilogue's value for a sum of this channel of the tile's group. */
+ptx_val finish_sum(const struct writer_state *w, const struct tile_origin *origin, ptx_val channel,
+                   ptx_val sum);
+ptx_val has_channel(const struct writer_state *w, ptx_val channel);
+
+#endif

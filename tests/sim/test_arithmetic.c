@@ -149,6 +149,26 @@ static void every_half_survives_a_round_trip(void **state)
     assert_int_equal(out->u32[0], 65536 - 2 * 1023); /* all but the NaNs */
 }
 
+/* .relu takes the general route and changes no positive value. The inputs are every tie of both
+ * types, and their neighbours. */
+static void both_routes_of_narrowing_agree(void **state)
+{
+    (void)state;
+    static const char *const types[] = {"f16", "bf16"};
+    setup.threads = 1024;
+    setup.blocks = 1536;
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        out->u32[0] = 0;
+        assert_ok(run(text(
+            "%s cvt.rn.%s.f32 %%h0, %%r0; cvt.rn.relu.%s.f32 %%h1, %%r0; %s",
+            "mov.u32 %r0, %ctaid.x; mad.lo.u32 %r0, %r0, 1024, %t; div.u32 %r1, %r0, 3; rem.u32 "
+            "%r2, %r0, 3;"
+            "mad.lo.u32 %r0, %r1, 4096, %r2; sub.u32 %r0, %r0, 1; max.s32 %r0, %r0, 0;",
+            types[i], types[i], "setp.eq.b16 %p0, %h0, %h1; @%p0 red.global.add.u32 [%out], 1;")));
+        assert_int_equal(out->u32[0], setup.blocks * setup.threads);
+    }
+}
+
 static void loads_and_atomics_move_the_right_bytes(void **state)
 {
     (void)state;
@@ -179,6 +199,7 @@ int main(void)
         SIM_TEST(floats_round_once),
         SIM_TEST(conversions_round_and_saturate),
         SIM_TEST(every_half_survives_a_round_trip),
+        SIM_TEST(both_routes_of_narrowing_agree),
         SIM_TEST(loads_and_atomics_move_the_right_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -167,10 +167,10 @@ static unsigned long long put_tile(Layout l, int start, int rows, int (*value)(i
 
 #define COPY_TILES                                                                                 \
     LOAD_WORDS                                                                                     \
-        "mad.lo.u32 %r9, %t, 128, %s; mov.u32 %r8, 8;"                                             \
-        "copy: ld.global.v2.b64 {%d0, %d1}, [%d30+16384]; st.shared.v2.b64 [%r9], {%d0, %d1};"     \
-        "add.u64 %d30, %d30, 16; add.u32 %r9, %r9, 16; sub.u32 %r8, %r8, 1; setp.ne.u32 %p0, "     \
-        "%r8, 0; @%p0 bra copy;"
+    "mad.lo.u32 %r9, %t, 128, %s; mov.u32 %r8, 8;"                                                 \
+    "copy: ld.global.v2.b64 {%d0, %d1}, [%d30+16384]; st.shared.v2.b64 [%r9], {%d0, %d1};"         \
+    "add.u64 %d30, %d30, 16; add.u32 %r9, %r9, 16; sub.u32 %r8, %r8, 1; setp.ne.u32 %p0, "         \
+    "%r8, 0; @%p0 bra copy;"
 #define FENCE "fence.proxy.async;"
 #define WAIT  "wgmma.wait_group.sync.aligned 0;"
 

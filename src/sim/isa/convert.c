@@ -114,6 +114,22 @@ static void run_widen(Warp *w, const Instruction *in)
     write_words(w, arg(in, 0), out);
 }
 
+/* And narrowing is in every epilogue. With two sources, the first gives the high half. */
+static void run_narrow(Warp *w, const Instruction *in)
+{
+    uint32_t out[WARP_SIZE] = {0};
+    for (int i = 1; arg_length(in, i); i++) {
+        const float *values = row(w, arg(in, i));
+        if (element_type(in->type[0]) == F16)
+            EACH_LANE (lane)
+                out[lane] = out[lane] << 16 | half_from_float(values[lane]);
+        else
+            EACH_LANE (lane)
+                out[lane] = out[lane] << 16 | brain_from_float(values[lane]);
+    }
+    write_words(w, arg(in, 0), out);
+}
+
 static const char *check_rounding(const Instruction *in)
 {
     Type to = in->type[0], from = in->type[1];
@@ -133,6 +149,8 @@ static const char *check_rounding(const Instruction *in)
 const Form convert_forms[] = {
     {"cvt.f32.f16", "T u", run_widen},
     {"cvt.f32.bf16", "T u", run_widen, 80, 71},
+    {"cvt.rn f16.f32|bf16.f32", "T u", run_narrow},
+    {"cvt.rn f16x2.f32|bf16x2.f32", "T u u", run_narrow, 80, 70},
     {"cvt rn|rz relu? f16x2.f32|bf16x2.f32", "T u u", run_cvt_pair, 80, 70},
     {"cvt rn|rz relu? f16.f32|bf16.f32", "T u", run_cvt},
     {"cvt rna tf32.f32", "T u", run_cvt},

@@ -115,6 +115,9 @@ void encode_results(const Instruction *in, Reals values, Values out)
         EACH_LANE (lane)
             values[lane] = values[lane] > 0 ? MIN(values[lane], 1) : 0;
     flush_subnormals(in, type, values);
-    EACH_LANE (lane)
-        out[lane] = encode_real(values[lane], type, in->mod[MOD_ROUNDING]);
+    if (type == F64)
+        memcpy(out, values, sizeof(Values));
+    else
+        EACH_LANE (lane)
+            out[lane] = encode_real(values[lane], type, in->mod[MOD_ROUNDING]);
 }

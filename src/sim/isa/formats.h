@@ -38,6 +38,26 @@ static inline float float_from_half(uint32_t half)
     return float_from_bits((normal & is_normal) | (subnormal & ~is_normal) | (half & 0x8000) << 16);
 }
 
+/* These two round to nearest even, and have no branches either. Adding one half makes the host
+ * round a small value at the last bit of a subnormal f16. */
+static inline uint32_t half_from_float(float value)
+{
+    const int32_t rebias = (127 - 15) << 23, least_normal = rebias + (1 << 23);
+    int32_t magnitude = bits_of_float(value) & INT32_MAX;
+    int32_t normal = (magnitude - rebias + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    uint32_t subnormal =
+        bits_of_float(float_from_bits((uint32_t)magnitude) + 0.5f) - bits_of_float(0.5f);
+    uint32_t is_normal = magnitude >= least_normal ? UINT32_MAX : 0;
+    uint32_t half = ((uint32_t)MIN(normal, 0x7c00) & is_normal) | (subnormal & ~is_normal);
+    return value != value ? 0x7fff : half | (bits_of_float(value) >> 16 & 0x8000);
+}
+
+static inline uint32_t brain_from_float(float value)
+{
+    uint32_t bits = bits_of_float(value);
+    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 /* These take element types. Decoding ignores bits above the element. */
 double decode_real(uint64_t bits, Type type);
 uint64_t encode_real(double value, Type type, Rounding rounding);

@@ -95,6 +95,8 @@ DEFINE(cos, cos(a))
 DEFINE_F32(add, a[lane] + b[lane])
 DEFINE_F32(sub, a[lane] - b[lane])
 DEFINE_F32(mul, a[lane] * b[lane])
+DEFINE_F32(min, (float)lesser(a[lane], b[lane]))
+DEFINE_F32(max, (float)-lesser(-a[lane], -b[lane]))
 /* clang-format on */
 
 static void run_fma_f32(Warp *w, const Instruction *in)
@@ -121,6 +123,7 @@ static void run_fma_f64(Warp *w, const Instruction *in)
     {#name " rn? ftz? sat? f32|" HALVES, "T t t", run_##name}, \
     {#name " rn? " BRAINS, "T t t", run_##name, 90, 78}
 #define EXTREME(name) \
+    {#name " f32", "T t t", run_##name##_f32}, \
     {#name " f64", "T t t", run_##name}, \
     {#name " ftz? NaN? f32", "T t t", run_##name}, \
     {#name " ftz? NaN? " HALVES "|" BRAINS, "T t t", run_##name, 80, 70}

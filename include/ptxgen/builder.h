@@ -171,7 +171,7 @@ PTX_API ptx_val ptx_not(ptx_builder *b, ptx_val x);
 PTX_API ptx_val ptx_shl(ptx_builder *b, ptx_val x, ptx_val count);
 PTX_API ptx_val ptx_shr(ptx_builder *b, ptx_val x, ptx_val count);
 
-/* On u32: byte i of the result is byte (selector >> 4i) & 7 of high:low. */
+/* On u32: hex digit i of the selector, 0 to 7, is the byte of high:low that becomes byte i. */
 PTX_API ptx_val ptx_permute(ptx_builder *b, ptx_val low, ptx_val high, ptx_val selector);
 
 /* Correctly rounded, on f32 and f64. */

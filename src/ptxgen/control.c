@@ -94,7 +94,7 @@ void ptx_for(ptx_builder *b, ptx_val *index, ptx_val first, ptx_val limit, ptx_v
         !unify(b, __func__, args, 3, PTX_U32) ||
         !EXPECT(b, ptx_lanes(args[0].type) == 1 && in_set(args[0].type, INTEGERS),
                 "ptx_for does not take %s", TYPE_TEXT(args[0].type)) ||
-        !EXPECT(b, !is_immediate(args[2]) || const_value(args[2]) > 0,
+        !EXPECT(b, !is_immediate(step) || const_value(step) > 0,
                 "ptx_for: the step must be positive"))
         return;
     ptx_val entered = ptx_lt(b, args[0], args[1]);

@@ -143,6 +143,20 @@ static ptx_val round_to_bf16_by_bits(ptx_builder *b, ptx_val x)
     return ptx_bitcast(b, ptx_convert(b, rounded, PTX_U16), PTX_BF16);
 }
 
+static ptx_val convert_scalar(ptx_builder *b, ptx_val x, ptx_type to);
+
+/* An f32 on the way to bf16. Rounding it to nearest could make a tie that x was not, so it is cut
+ * instead, and its last bit records whether anything was lost. */
+static ptx_val round_to_odd_f32(ptx_builder *b, ptx_val x)
+{
+    if (ptx_type_size(x.type) < 4)
+        return convert_scalar(b, x, PTX_F32);
+    ptx_val cut =
+        add_text(b, OP_TEXT_PURE, PTX_F32, &x, 1, "cvt.rz.f32.%s $0, $1;", ptx_type_name(x.type));
+    ptx_val lost = convert_scalar(b, ptx_ne(b, convert_scalar(b, cut, x.type), x), PTX_U32);
+    return ptx_bitcast(b, ptx_or(b, ptx_bitcast(b, cut, PTX_U32), lost), PTX_F32);
+}
+
 static ptx_val convert_scalar(ptx_builder *b, ptx_val x, ptx_type to)
 {
     ptx_type from = x.type;
@@ -162,7 +176,7 @@ static ptx_val convert_scalar(ptx_builder *b, ptx_val x, ptx_type to)
     if (from == PTX_BF16)
         return convert_scalar(b, widen_bf16(b, x), to);
     if (to == PTX_BF16 && from != PTX_F32)
-        return convert_scalar(b, convert_scalar(b, x, PTX_F32), to);
+        return convert_scalar(b, round_to_odd_f32(b, x), to);
     if (to == PTX_BF16 && b->sm < 80)
         return round_to_bf16_by_bits(b, x);
     return add_node(b, (struct node){.op = OP_CONVERT, .type = to}, &x, 1);

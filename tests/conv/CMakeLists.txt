@@ -3,7 +3,7 @@ target_link_libraries(conv_support PUBLIC test_support ptxgen_check)
 
 set(libraries conv_support ptxgen_objects)
 ptxgen_test(conv_sweep DEVICE SHARDS 8 SOURCES test_sweep.c LIBRARIES ${libraries})
-ptxgen_test(conv_traps DEVICE SHARDS 7 SOURCES test_traps.c LIBRARIES ${libraries})
+ptxgen_test(conv_traps DEVICE SHARDS 14 SOURCES test_traps.c LIBRARIES ${libraries})
 ptxgen_test(conv_huge DEVICE SHARDS 3 SOURCES test_huge.c LIBRARIES ${libraries})
 ptxgen_test(conv_plans DEVICE SHARDS 2 SOURCES test_plans.c LIBRARIES ${libraries})
 ptxgen_test(conv_runs DEVICE SOURCES test_runs.c LIBRARIES ${libraries})

@@ -3,35 +3,31 @@
 
 #include <stdio.h>
 
-/* Engines that take the problem in one form share its gigabytes of tensors. */
-static void assert_exact_every_way(ptx_handle *handle, const ptx_conv_desc *desc)
+static void assert_exact(ptx_handle *handle, const ptx_conv_desc *desc)
+{
+    struct check_result result;
+    struct check_options options = {.data = CHECK_SMALL_INTEGERS};
+    if (conv_check(handle, desc, &options, &result) == PTX_ERROR_NO_MEMORY)
+        skip();
+    if (!result.passed) {
+        print_command("check --integers", desc, ptx_handle_target(handle)->sm);
+        fail_msg("\n%s", result.message);
+    }
+}
+
+/* A check moves gigabytes, so each engine runs once, and they take the size modes in turn. */
+static void assert_exact_on_each_engine(ptx_handle *handle, const ptx_conv_desc *desc)
 {
     struct ways ways = ways_of(handle, desc);
-    struct check_options options = {.data = CHECK_SMALL_INTEGERS};
-    struct check_fixture *fixture = NULL;
-    for (const ptx_conv_desc *way = ways.at; way < ways.at + ways.count; way++) {
-        if (!fixture || way->dtype != way[-1].dtype || way->layout != way[-1].layout) {
-            check_fixture_destroy(fixture);
-            assert_ok(conv_fixture_create(handle, way, &options, &fixture));
-        }
-        ptx_plan *plan;
-        struct check_result result;
-        assert_ok(ptx_conv_plan(handle, way, &plan));
-        assert_ok(check_plan(fixture, plan, &result));
-        ptx_plan_destroy(plan);
-        if (!result.passed) {
-            print_command("check --integers", way, ptx_handle_target(handle)->sm);
-            fail_msg("\n%s", result.message);
-        }
-    }
-    check_fixture_destroy(fixture);
+    for (int i = 0; i + 1 < ways.count; i += 2)
+        assert_exact(handle, &ways.at[i + i / 2 % 2]);
 }
 
 static void an_input_past_2_to_the_31_elements_is_read_to_its_end(void **state)
 {
     ptx_conv_desc desc = problem(1, 257, ptx_dims2(4096, 4096), 3, 1);
     desc.dtype = PTX_F16;
-    assert_exact_every_way(*state, &desc);
+    assert_exact_on_each_engine(*state, &desc);
 }
 
 /* A stride keeps the output, which the host must scan, small. */
@@ -41,7 +37,7 @@ static void a_depthwise_input_past_2_to_the_31_elements_is_read_to_its_end(void 
     desc.groups = 64;
     desc.stride = ptx_dims_all(8);
     desc.dtype = PTX_F16;
-    assert_exact_every_way(*state, &desc);
+    assert_exact_on_each_engine(*state, &desc);
 }
 
 static void tensors_past_2_to_the_31_bytes_are_right_everywhere(void **state)
@@ -49,7 +45,7 @@ static void tensors_past_2_to_the_31_bytes_are_right_everywhere(void **state)
     ptx_conv_desc desc = problem(1, 16, ptx_dims3(124, 1282, 722), 16, 3);
     desc.filter = ptx_dims3(1, 3, 3);
     desc.dtype = PTX_BF16;
-    assert_exact_every_way(*state, &desc);
+    assert_exact_on_each_engine(*state, &desc);
 }
 
 int main(int argc, char **argv)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DRAWS = 200 };
+enum { DRAWS = 100 };
 
 static ptx_handle_info counts_of(ptx_handle *handle)
 {

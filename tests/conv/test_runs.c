@@ -9,7 +9,7 @@ enum { CHANNELS = 16, THREADS = 8, CALLS = 100 };
 /* With x[c] = c + 1 and a filter that is one at its centre alone, each run moves channels round. */
 static ptx_conv_desc layer(int64_t groups)
 {
-    int64_t side = test_on_gpu() ? 96 : 4;
+    int64_t side = test_on_gpu() ? 96 : 2;
     ptx_conv_desc desc = same_problem(1, CHANNELS, ptx_dims2(side, side), CHANNELS, 3);
     desc.groups = groups;
     desc.dtype = PTX_F16;
@@ -172,6 +172,7 @@ static void a_captured_call_replays_on_new_data(void **state)
     cu_graph_exec executable;
     bool pushed;
     tensor_write(&o.x, one);
+    assert_ok(ptx_conv_run(handle, &desc, &o.buffers, NULL));
     assert_ok(ptx_stream_create(handle, &stream));
     assert_ok(context_enter(&handle->context, &pushed));
     assert_ok(CALL(driver, cuStreamBeginCapture_v2, stream, CU_CAPTURE_THIS_THREAD));

@@ -47,6 +47,7 @@ function(ptxgen_test name)
   endforeach()
 endfunction()
 
+add_subdirectory(builder)
 add_subdirectory(conv)
 add_subdirectory(driver)
 add_subdirectory(examples)

@@ -4,11 +4,12 @@ target_sources(ptxgen_objects PRIVATE
   resize/gather.c resize/problem.c resize/resize.c resize/sampler.c resize/strip.c
   resize/strip_engine.c
   general/general.c
+  thin/cost.c thin/engine.c thin/job.c thin/kernel.c thin/layout.c thin/tables.c
   cooperative/cost.c cooperative/engine.c cooperative/fma.c cooperative/kernel.c
   cooperative/loader.c cooperative/matrix.c cooperative/matrix_view.c cooperative/mma.c
   cooperative/tile.c cooperative/writer.c
   im2col/engine.c im2col/unfold.c
-  stage/box_copy.c stage/box_layout.c stage/repack.c
+  stage/box_copy.c stage/box_layout.c stage/repack.c stage/stream.c
   depthwise/banded.c depthwise/frame.c depthwise/frame_engine.c depthwise/tiled.c
   depthwise/window.c depthwise/window_engine.c
   gemm/flat_pixels.c gemm/patch_engine.c gemm/patch_kernel.c gemm/patch_loader.c gemm/products.c

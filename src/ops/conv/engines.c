@@ -12,6 +12,8 @@ extern const struct conv_engine implicit_mma_engine;
 extern const struct conv_engine pointwise_fma_engine;
 extern const struct conv_engine implicit_fma_engine;
 extern const struct conv_engine im2col_engine;
+extern const struct conv_engine thin_gather_engine;
+extern const struct conv_engine thin_matrix_engine;
 extern const struct conv_engine general_engine;
 
 const struct conv_engine *const conv_engines[] = {
@@ -26,6 +28,8 @@ const struct conv_engine *const conv_engines[] = {
     &pointwise_fma_engine,
     &implicit_fma_engine,
     &im2col_engine,
+    &thin_gather_engine,
+    &thin_matrix_engine,
     &general_engine,
     NULL,
 };

@@ -1,0 +1,269 @@
+/* The threads form a grid over the whole box, and step through it on trips. A thread's cells are
+ * the same for every tile, so all that a tile adds is one address and a bound for each axis. */
+#include "ops/stage/stream.h"
+
+#include "base/util.h"
+
+#include <ptxgen/tensor_core.h>
+
+enum {
+    ROW_BYTES = 16,       /* of a matrix in shared memory */
+    LARGEST = 1 << 22,    /* pitch, which is more than any box that fits has */
+    UNROLLED_STORES = 16, /* in one turn of a loop */
+};
+
+/* ---- Layout ---- */
+
+/* Nests the axes in this order. The pitch at level `spread` is an odd number of matrix rows. */
+static struct box nest(const struct view *view, const int32_t extent[AXES], int vector,
+                       const int order[AXES], int spread)
+{
+    struct box box = {.type = view->type, .skew_every = 1, .vector_axis = box_vector_axis(view)};
+    int64_t pitch = 1, row = ROW_BYTES / ptx_type_size(view->type);
+    for (int level = 0; level < AXES; level++) {
+        int axis = order[level];
+        pitch = level == spread ? (ceil_div(pitch, row) | 1) * row : pitch;
+        box.extent[axis] = extent[axis];
+        box.unit[axis] = axis == box.vector_axis ? vector : 1;
+        box.pitch[axis] = (int32_t)pitch;
+        pitch = min64(pitch * extent[axis], LARGEST);
+    }
+    return box;
+}
+
+struct box planar_box(const struct view *view, const int32_t extent[AXES], int vector)
+{
+    return nest(view, extent, vector, (int[]){AXIS_W, AXIS_H, AXIS_D, AXIS_N, AXIS_C}, AXES - 1);
+}
+
+struct box pixel_major_box(const struct view *view, const int32_t extent[AXES], int vector)
+{
+    struct box box = nest(view, extent, vector, (int[]){AXIS_C, AXIS_W, AXIS_H, AXIS_D, AXIS_N}, 1);
+    if (box.vector_axis == AXIS_W)
+        box.unit[AXIS_C] = ROW_BYTES / ptx_type_size(box.type);
+    return box;
+}
+
+int stream_bytes(const struct box *box)
+{
+    int outer = box->pitch[AXIS_C] == 1 ? AXIS_N : AXIS_C;
+    return (int)min64((int64_t)box->extent[outer] * box->pitch[outer], LARGEST) *
+           ptx_type_size(box->type);
+}
+
+/* A unit that is transposed is one load for each of its channels. */
+static int loads_in_unit(const struct box *box)
+{
+    return box->vector_axis == AXIS_W ? box->unit[AXIS_C] : 1;
+}
+
+static ptx_type vector_type(const struct box *box)
+{
+    return ptx_vec(box->type, box->unit[box->vector_axis]);
+}
+
+int stream_held(const struct box *box)
+{
+    bool async = loads_in_unit(box) == 1 && ptx_type_size(vector_type(box)) >= 4;
+    return async ? 0 : box_trips(box) * loads_in_unit(box);
+}
+
+/* ---- A thread's cells ---- */
+
+struct cursor {
+    ptx_builder *b;
+    const struct box *box;
+    ptx_val first[AXES]; /* the thread's first cell */
+    ptx_val is_active;
+    int32_t ahead[AXES]; /* the current trip's, from there */
+};
+
+static struct cursor first_trip(ptx_builder *b, const struct box *box)
+{
+    struct cursor c = {b, box};
+    ptx_val thread = ptx_thread_id(b, 0);
+    for (int level = 0; level < AXES; level++) {
+        int axis = box_copy_axis(box, level);
+        ptx_val index = split_by(b, &thread, box->threads[axis]);
+        c.first[axis] = ptx_mul(b, index, ptx_int(box->unit[axis]));
+    }
+    c.is_active = ptx_eq(b, thread, ptx_int(0));
+    return c;
+}
+
+/* Opens a block for the threads that have a place in the grid. */
+static void if_active(struct cursor *c)
+{
+    ptx_if(c->b, c->is_active);
+    c->is_active = ptx_bool(true);
+}
+
+static int trip_length(const struct box *box, int axis)
+{
+    return box->threads[axis] * box->unit[axis];
+}
+
+/* False after the last trip. */
+static bool next_trip(struct cursor *c)
+{
+    for (int level = 0; level < AXES; level++) {
+        int axis = box_copy_axis(c->box, level), length = trip_length(c->box, axis);
+        c->ahead[axis] = (c->ahead[axis] + length) % (c->box->trips[axis] * length);
+        if (c->ahead[axis])
+            return true;
+    }
+    return false;
+}
+
+static ptx_val is_in_box(const struct cursor *c)
+{
+    ptx_val inside = c->is_active;
+    for (int axis = 0; axis < AXES; axis++) {
+        int left = c->box->extent[axis] - c->ahead[axis];
+        if (left < trip_length(c->box, axis))
+            inside = ptx_and(c->b, inside, ptx_lt(c->b, c->first[axis], ptx_int(max64(left, 0))));
+    }
+    return inside;
+}
+
+static ptx_ptr shared_cell(const struct cursor *c, ptx_val buffer)
+{
+    int64_t offset = 0;
+    for (int axis = 0; axis < AXES; axis++)
+        offset += (int64_t)c->ahead[axis] * c->box->pitch[axis];
+    return ptx_at(c->b, ptx_at(c->b, box_at(c->b, c->box, c->first), buffer), ptx_int(offset));
+}
+
+struct global_cell {
+    ptx_ptr place;
+    ptx_val exists;
+};
+
+/* The cell `channel` channels into the trip's unit, and whether both box and tensor have it. The
+ * axes that take one trip are checked first, so that every trip shares those checks. */
+static struct global_cell global_cell(const struct cursor *c, const struct tensor *tensor,
+                                      const ptx_val origin[AXES], int channel)
+{
+    ptx_builder *b = c->b;
+    ptx_val first[AXES], inside[2] = {is_in_box(c), ptx_bool(true)};
+    int64_t channels = 1;
+    ptx_is_const(tensor->extent[AXIS_C], &channels);
+    for (int axis = 0; axis < AXES; axis++)
+        first[axis] = ptx_add(b, origin[axis], c->first[axis]);
+    ptx_ptr place = tensor_at(b, tensor, first);
+    for (int level = AXES - 1; level >= 0; level--) {
+        int axis = box_copy_axis(c->box, level);
+        int ahead = c->ahead[axis] + (axis == AXIS_C ? channel : 0);
+        int checked = channels % c->box->unit[AXIS_C] ? ahead : c->ahead[axis];
+        ptx_val at = ptx_add(b, first[axis], ptx_int(checked));
+        ptx_val *checks = &inside[c->box->trips[axis] > 1 || checked];
+        place = tensor_step(b, tensor, place, axis, ptx_int(ahead));
+        *checks = ptx_and(b, *checks, tensor_holds(b, tensor, axis, at));
+    }
+    return (struct global_cell){place, ptx_and(b, inside[0], inside[1])};
+}
+
+/* ---- Copies ---- */
+
+void stream_open(struct stream *s, ptx_builder *b, const struct box *box, struct tensor tensor)
+{
+    *s = (struct stream){b, box, tensor};
+    for (int i = 0; i < stream_held(box); i++)
+        s->held[i] = ptx_var_new(b, ptx_zero(vector_type(box)));
+}
+
+static void fetch_async(const struct stream *s, const ptx_val origin[AXES], ptx_val buffer)
+{
+    struct cursor c = first_trip(s->b, s->box);
+    if_active(&c);
+    do {
+        struct global_cell from = global_cell(&c, &s->tensor, origin, 0);
+        ptx_ptr to = shared_cell(&c, buffer);
+        ptx_if(s->b, is_in_box(&c));
+        ptx_copy_async(s->b, to, from.place, ptx_type_size(vector_type(s->box)), from.exists);
+        ptx_end_if(s->b);
+    } while (next_trip(&c));
+    ptx_end_if(s->b);
+    ptx_copy_commit(s->b);
+}
+
+static void fetch_into_registers(const struct stream *s, const ptx_val origin[AXES])
+{
+    ptx_builder *b = s->b;
+    struct cursor c = first_trip(b, s->box);
+    const ptx_var *held = s->held;
+    do {
+        for (int channel = 0; channel < loads_in_unit(s->box); channel++) {
+            struct global_cell from = global_cell(&c, &s->tensor, origin, channel);
+            ptx_set(b, *held++,
+                    ptx_load_or(b, from.exists, from.place, ptx_zero(vector_type(s->box))));
+        }
+    } while (next_trip(&c));
+}
+
+void stream_fetch(const struct stream *s, const ptx_val origin[AXES], ptx_val buffer)
+{
+    if (stream_held(s->box))
+        fetch_into_registers(s, origin);
+    else
+        fetch_async(s, origin, buffer);
+}
+
+/* Lane i of each of a unit's loads belongs to its pixel i. */
+static void land_unit(const struct cursor *c, const ptx_var *held, ptx_val buffer)
+{
+    ptx_builder *b = c->b;
+    int loads = loads_in_unit(c->box);
+    for (int pixel = 0; pixel < c->box->unit[AXIS_W]; pixel++) {
+        ptx_val channels[8], along = ptx_int((int64_t)pixel * c->box->pitch[AXIS_W]);
+        for (int i = 0; i < loads; i++)
+            channels[i] = ptx_lane(b, ptx_get(b, held[i]), pixel);
+        ptx_store_if(b, is_in_box(c), ptx_at(b, shared_cell(c, buffer), along),
+                     ptx_pack(b, channels, loads));
+    }
+}
+
+void stream_land(const struct stream *s, ptx_val buffer)
+{
+    struct cursor c = first_trip(s->b, s->box);
+    for (int i = 0; i < stream_held(s->box); i += loads_in_unit(s->box), next_trip(&c))
+        land_unit(&c, &s->held[i], buffer);
+    if (!stream_held(s->box))
+        ptx_copy_wait(s->b, 0);
+}
+
+static void store_trips(struct cursor c, const struct tensor *to, const ptx_val origin[AXES])
+{
+    ptx_builder *b = c.b;
+    do {
+        struct global_cell cell = global_cell(&c, to, origin, 0);
+        ptx_val value = ptx_load_or(b, is_in_box(&c), shared_cell(&c, ptx_int(0)),
+                                    ptx_zero(vector_type(c.box)));
+        ptx_store_if(b, cell.exists, cell.place, value);
+    } while (next_trip(&c));
+}
+
+/* Many trips become a loop over shorter boxes, cut along the axis that has the most. */
+void stream_store(ptx_builder *b, const struct box *box, const struct tensor *to,
+                  const ptx_val origin[AXES])
+{
+    int axis = 0;
+    for (int other = 1; other < AXES; other++)
+        axis = box->trips[other] > box->trips[axis] ? other : axis;
+    struct box part = *box;
+    int length = trip_length(box, axis), end = box->trips[axis] * length;
+    while (end <= box->extent[axis] && part.trips[axis] > 1 &&
+           (box_trips(&part) > UNROLLED_STORES || box->trips[axis] % part.trips[axis]))
+        part.trips[axis]--;
+    struct cursor c = first_trip(b, &part);
+    bool loops = part.trips[axis] < box->trips[axis];
+    ptx_val start = ptx_int(0);
+    if_active(&c);
+    if (loops)
+        ptx_for(b, &start, ptx_int(0), ptx_int(end), ptx_int((int64_t)part.trips[axis] * length));
+    c.first[axis] = ptx_add(b, c.first[axis], start);
+    store_trips(c, to, origin);
+    if (loops)
+        ptx_end_for(b);
+    ptx_end_if(b);
+}

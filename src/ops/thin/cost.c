@@ -75,6 +75,13 @@ static double lone_clocks(const struct thin *t, const struct work *work, int war
     return computing + fetching;
 }
 
+double thin_least_microseconds(const struct conv_problem *p, const ptx_target *target)
+{
+    double step_flops = 2.0 * THIN_POSITIONS * THIN_BLOCK * 32 / ptx_type_size(p->x.type);
+    double clocks = conv_flops(p) / step_flops * PRODUCT_CLOCKS / target->sm_count;
+    return LAUNCH_US + overlapped(clocks / CLOCKS_PER_US, memory_us(target, conv_bytes(p)));
+}
+
 double thin_microseconds(const struct conv_problem *p, const struct thin *t,
                          const ptx_target *target)
 {

@@ -116,6 +116,8 @@ static void try_strips(struct search *s)
 /* Tries the two widest jobs that share out a bundle's outputs evenly. */
 static void search_jobs(const struct conv_problem *p, struct choices *choices, bool gathers)
 {
+    if (!is_wanted(choices, thin_least_microseconds(p, choices->target)))
+        return;
     struct search s = {p, choices, thin_bundle(p), {.gathers = gathers}};
     int64_t all = ceil_div(min64(s.bundle.outputs, p->y.extent[AXIS_C]), THIN_BLOCK);
     for (int blocks = gathers ? 8 : 4, tried = 0; blocks >= 1 && tried < 2; blocks--) {

@@ -125,6 +125,8 @@ int64_t thin_tiles(const struct conv_problem *p, const struct thin *t);
 /* The blocks that share the tiles of each slab. */
 int64_t thin_walkers(const struct conv_problem *p, const struct thin *t, const ptx_target *target);
 
+/* What no config beats. */
+double thin_least_microseconds(const struct conv_problem *p, const ptx_target *target);
 double thin_microseconds(const struct conv_problem *p, const struct thin *t,
                          const ptx_target *target);
 

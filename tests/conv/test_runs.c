@@ -4,7 +4,13 @@
 
 #include <pthread.h>
 
-enum { CHANNELS = 16, THREADS = 8, CALLS = 100 };
+enum { CHANNELS = 16, THREADS = 8 };
+
+/* Only on a GPU can a launch overtake another. */
+static int calls(void)
+{
+    return test_on_gpu() ? 100 : 4;
+}
 
 /* With x[c] = c + 1 and a filter that is one at its centre alone, each run moves channels round. */
 static ptx_conv_desc layer(int64_t groups)
@@ -35,7 +41,7 @@ static double moved_once(struct at at)
 
 static double moved_by_every_call(struct at at)
 {
-    return channel_number((struct at){.c = at.c + CALLS});
+    return channel_number((struct at){.c = at.c + calls()});
 }
 
 /* Depthwise: each call moves the rows up by one, and zeros come in from the padding. */
@@ -51,7 +57,7 @@ static double row_number(struct at at)
 
 static double raised_by_every_call(struct at at)
 {
-    return at.h < 4 ? row_number(at) + CALLS : 0;
+    return at.h < 4 ? row_number(at) + calls() : 0;
 }
 
 static void assert_chain(ptx_handle *handle, const ptx_conv_desc *desc, struct values values)
@@ -59,8 +65,6 @@ static void assert_chain(ptx_handle *handle, const ptx_conv_desc *desc, struct v
     struct ways ways = ways_of(handle, desc);
     for (const ptx_conv_desc *way = ways.at; way < ways.at + ways.count; way++) {
         ptx_plan *plan;
-        if (way->flags & PTX_CONV_SPECIALIZE && !test_on_gpu())
-            continue;
         assert_ok(ptx_conv_plan(handle, way, &plan));
         struct operands o = operands_create(handle, way, info_of(plan).workspace_bytes);
         tensor_write(&o.x, values.x);
@@ -68,7 +72,7 @@ static void assert_chain(ptx_handle *handle, const ptx_conv_desc *desc, struct v
         ptx_buffers back = o.buffers;
         back.x = o.buffers.y;
         back.y = check_tensor_pointer(&o.x);
-        for (int call = 0; call < CALLS; call++)
+        for (int call = 0; call < calls(); call++)
             assert_ok(ptx_plan_run(plan, call % 2 ? &back : &o.buffers, NULL));
         if (!tensor_equals(&o.x, values.y))
             fail_msg("%s", way->engine);
@@ -87,7 +91,7 @@ static void each_of_many_calls_reads_the_last_ones_output(void **state)
 static void each_of_many_depthwise_calls_reads_the_last_ones_output(void **state)
 {
     ptx_conv_desc desc = layer(CHANNELS);
-    desc.in = ptx_dims2(CALLS + 4, test_on_gpu() ? 512 : 1);
+    desc.in = ptx_dims2(calls() + 4, test_on_gpu() ? 512 : 1);
     assert_chain(*state, &desc, (struct values){row_number, take_next_row, raised_by_every_call});
 }
 

@@ -195,7 +195,7 @@ static void build_random(ptx_builder *b, const void *user)
 {
     struct random_kernel k = {b, *(const struct seeds *)user, ptx_var_new(b, ptx_u32(1))};
     for (int first = 0; first < VALUES; first += SEGMENT_VALUES) {
-        uint64_t bits = check_random(k.seeds.order, (uint64_t)(VALUES + first));
+        uint64_t bits = check_random(k.seeds.order, (uint64_t)first + VALUES);
         for (uint64_t i = 0; i < SEGMENT_VALUES; i++)
             value_at(&k, first + (int)((i * (bits | 1) + (bits >> 32)) % SEGMENT_VALUES));
         ptx_store(b, output(b, PTX_U32), ptx_pack(b, &k.values[first + SEGMENT_VALUES - 4], 4));

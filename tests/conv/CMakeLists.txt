@@ -9,5 +9,6 @@ ptxgen_test(conv_plans DEVICE SHARDS 2 SOURCES test_plans.c LIBRARIES ${librarie
 ptxgen_test(conv_runs DEVICE SOURCES test_runs.c LIBRARIES ${libraries})
 ptxgen_test(conv_seams DEVICE SOURCES test_seams.c LIBRARIES ${libraries})
 ptxgen_test(conv_thin DEVICE SOURCES test_thin.c LIBRARIES ${libraries})
+ptxgen_test(conv_cooperative DEVICE SHARDS 3 SOURCES test_cooperative.c LIBRARIES ${libraries})
 ptxgen_test(conv_bad_input SOURCES test_bad_input.c LIBRARIES ${libraries})
 ptxgen_test(conv_ptxas SHARDS 2 SOURCES test_ptxas.c LIBRARIES ${libraries})

@@ -10,8 +10,8 @@ int cooperative_registers(const struct cooperative_spec *s);
 int64_t cooperative_blocks(const struct conv_problem *p, const struct cooperative_spec *s);
 
 /* No kernel that multiplies so many pairs, its tiles' overhang included, is faster than this. */
-double cooperative_floor_us(const struct conv_problem *p, bool on_tensor_cores, double products,
-                            const ptx_target *target);
+double cooperative_floor_us(const struct conv_problem *p, const struct product *product,
+                            double products, const ptx_target *target);
 
 double cooperative_us(const struct conv_problem *p, const struct cooperative_spec *s,
                       const ptx_target *target);

@@ -7,12 +7,12 @@
 
 #include <stdio.h>
 
-enum { MAX_STAGES = 4, MAX_RESIDENT = 6, MAX_REGISTERS = 255, MAX_FMA_LINES = 8 };
+enum { MAX_STAGES = 4, MAX_RESIDENT = 6 };
 
 struct cooperative_config {
-    int32_t on_tensor_cores;
-    int32_t warps[OPERANDS], lines[OPERANDS];
-    int32_t depth, walk;
+    struct product product;
+    int32_t depth;
+    int32_t walk, async; /* for the input */
     int32_t stages, resident;
 };
 
@@ -27,44 +27,33 @@ static struct matrices matrices_of(const struct conv_problem *p)
 
 /* ---- From a config to a spec ---- */
 
-static void shape_product(struct cooperative_spec *s, const struct matrix_view *y,
-                          const struct cooperative_config *c)
-{
-    s->writer.form = y->form;
-    s->writer.pixel_side = writer_pixel_side(y);
-    s->writer.vector = s->writer.pixel_side == ROWS ? y->term_vector : y->line_vector;
-    for (int operand = 0; operand < OPERANDS; operand++) {
-        enum side side = side_of(s, operand);
-        s->product.warps[side] = c->warps[operand];
-        s->product.warp_lines[side] = c->lines[operand] / c->warps[operand];
-        s->writer.lines[side] = c->lines[operand];
-    }
-    s->writer.threads = product_threads(&s->product);
-}
-
 /* Fills in all but the rings; false if the parts do not fit together. */
 static bool choose_parts(struct cooperative_spec *s, const struct conv_problem *p,
                          const struct matrices *m, const struct cooperative_config *c, int sm)
 {
-    const struct multiplier *multiplier = multiplier_of(c->on_tensor_cores);
     *s = (struct cooperative_spec){
-        .product = {p->math, c->on_tensor_cores, multiplier->slice(p->math, sm)},
-        .writer.epilogue = p->epilogue,
+        .product = c->product,
+        .writer = writer_plan(&m->y, &p->epilogue, &c->product),
         .groups = (int32_t)p->groups,
-        .channel_tiles = (int32_t)ceil_div(conv_group_outputs(p), c->lines[WEIGHTS]),
         .steps = (int32_t)ceil_div(conv_terms(p), c->depth),
         .folds = conv_terms(p) > LONGEST_SUM,
     };
-    shape_product(s, &m->y, c);
     for (int operand = 0; operand < OPERANDS; operand++) {
         struct loader_spec *loader = &s->loaders[operand];
-        struct loader_request request = {operand == PIXELS ? (enum walk)c->walk : ALONG_TERMS,
-                                         c->lines[operand], c->depth, s->writer.threads, sm >= 80};
+        struct loader_request request = {
+            .walk = operand == PIXELS ? (enum walk)c->walk : ALONG_TERMS,
+            .lines = tile_lines(s, operand),
+            .depth = c->depth,
+            .threads = product_threads(&c->product),
+            .may_async = operand == PIXELS ? c->async : sm >= 80,
+        };
         if (!loader_plan(loader, &m->operands[operand], request))
             return false;
-        loader->tile.swizzle = multiplier->swizzle(&loader->tile);
+        loader->tile.swizzle = multiplier_of(&c->product)->swizzle(&loader->tile);
     }
-    s->loaders[WEIGHTS].sure_lines = (int32_t)((conv_group_outputs(p) - 1) % c->lines[WEIGHTS] + 1);
+    int64_t outputs = conv_group_outputs(p), channels = tile_lines(s, WEIGHTS);
+    s->channel_tiles = (int32_t)ceil_div(outputs, channels);
+    s->loaders[WEIGHTS].sure_lines = (int32_t)((outputs - 1) % channels + 1);
     return true;
 }
 
@@ -92,124 +81,125 @@ static void lay_out_rings(struct cooperative_spec *s, int stages, int resident)
 struct search {
     const struct conv_problem *p;
     struct matrices matrices;
+    enum side pixel_side, channel_side;
     struct choices *choices;
-    struct cooperative_config best; /* of the tile at hand */
-    double best_us;
 };
 
-static bool suits_multiplier(const struct cooperative_spec *s)
-{
-    const struct product *product = &s->product;
-    const int *unit = multiplier_of(product->on_tensor_cores)->line_unit;
-    for (int side = 0; side < SIDES; side++) {
-        int most = product->on_tensor_cores ? MAX_FRAGMENTS * 4 : MAX_FMA_LINES * unit[side];
-        if (product->warp_lines[side] % unit[side] || product->warp_lines[side] > most)
-            return false;
-    }
-    return product->warp_lines[ROWS] * product->warp_lines[COLUMNS] <= WARP * MAX_THREAD_SUMS;
-}
-
-static void try_rings(struct search *search, struct cooperative_config c)
+/* Offers the best depth of the rings, which trades against the blocks that an SM holds. */
+static void try_rings(const struct search *search, struct cooperative_config c)
 {
     const ptx_target *target = search->choices->target;
     struct cooperative_spec s;
-    if (!choose_parts(&s, search->p, &search->matrices, &c, target->sm) || !suits_multiplier(&s) ||
-        cooperative_blocks(search->p, &s) > INT32_MAX)
+    if (!choose_parts(&s, search->p, &search->matrices, &c, target->sm) ||
+        s.loaders[PIXELS].async != c.async || cooperative_blocks(search->p, &s) > INT32_MAX)
         return;
+    struct cooperative_config best = c;
+    double best_us = 0;
     int registers = cooperative_registers(&s);
-    for (c.stages = MAX_STAGES; c.stages >= 2 && registers <= MAX_REGISTERS; c.stages--) {
+    for (c.stages = 2; c.stages <= min64(MAX_STAGES, max64(s.steps, 2)); c.stages++) {
         lay_out_rings(&s, c.stages, 0);
         s.resident = c.resident = (int32_t)min64(
             resident_blocks(target, s.writer.threads, registers, s.shared_bytes), MAX_RESIDENT);
         double us = c.resident ? cooperative_us(search->p, &s, target) : 0;
-        if (us && (!search->best_us || us < search->best_us)) {
-            search->best = c;
-            search->best_us = us;
+        if (us && (!best_us || us < best_us)) {
+            best = c;
+            best_us = us;
         }
     }
+    if (best_us)
+        offer(search->choices, &best, sizeof best, best_us);
 }
 
-static int line_unit(const struct search *search, const struct cooperative_config *c,
-                     enum operand operand)
+/* Whole vectors along terms are always best copied so, and by cp.async. */
+static void try_loaders(const struct search *search, struct cooperative_config c)
 {
-    bool on_rows = (operand == PIXELS) == (writer_pixel_side(&search->matrices.y) == ROWS);
-    return multiplier_of(c->on_tensor_cores)->line_unit[on_rows ? ROWS : COLUMNS];
-}
-
-/* The narrowest tile that covers a group's outputs in as few tiles as one of `most` channels. */
-static int32_t fit_channels(const struct search *search, const struct cooperative_config *c,
-                            int most)
-{
-    int64_t outputs = conv_group_outputs(search->p);
-    return (int32_t)round_up(ceil_div(outputs, ceil_div(outputs, most)),
-                             line_unit(search, c, WEIGHTS) * c->warps[WEIGHTS]);
-}
-
-/* Arranges the warps so that each reads as few lines as can be. */
-static void arrange_warps(const struct search *search, struct cooperative_config *c, int warps,
-                          int channels)
-{
-    struct cooperative_config trial = *c;
-    int fewest = INT32_MAX;
-    for (trial.warps[WEIGHTS] = 1; trial.warps[WEIGHTS] <= warps; trial.warps[WEIGHTS] *= 2) {
-        trial.warps[PIXELS] = warps / trial.warps[WEIGHTS];
-        trial.lines[WEIGHTS] = fit_channels(search, &trial, channels);
-        int pixels = trial.lines[PIXELS] / trial.warps[PIXELS];
-        int lines = pixels + trial.lines[WEIGHTS] / trial.warps[WEIGHTS];
-        if (lines < fewest && pixels >= line_unit(search, c, PIXELS)) {
-            fewest = lines;
-            *c = trial;
-        }
-    }
+    const struct matrix_view *x = &search->matrices.operands[PIXELS];
+    int size = ptx_type_size(x->view.type), has_async = search->choices->target->sm >= 80;
+    bool by_terms = x->term_vector * size == VECTOR_BYTES;
+    bool whole = by_terms || x->line_vector * size == VECTOR_BYTES;
+    for (c.walk = ALONG_TERMS; c.walk <= (by_terms ? ALONG_TERMS : ALONG_LINES); c.walk++)
+        for (c.async = has_async; c.async >= (has_async && whole); c.async--)
+            try_rings(search, c);
 }
 
 static bool could_win(const struct search *search, const struct cooperative_config *c)
 {
     const struct conv_problem *p = search->p;
-    double products = (double)round_up(conv_pixels(p), c->lines[PIXELS]) *
-                      (double)(round_up(conv_group_outputs(p), c->lines[WEIGHTS]) * p->groups) *
-                      (double)round_up(conv_terms(p), c->depth);
-    return is_wanted(search->choices, cooperative_floor_us(p, c->on_tensor_cores, products,
-                                                           search->choices->target));
+    int64_t pixels = round_up(conv_pixels(p), product_lines(&c->product, search->pixel_side));
+    int64_t outputs =
+        round_up(conv_group_outputs(p), product_lines(&c->product, search->channel_side));
+    double products =
+        (double)pixels * (double)(outputs * p->groups) * (double)round_up(conv_terms(p), c->depth);
+    return is_wanted(search->choices,
+                     cooperative_floor_us(p, &c->product, products, search->choices->target));
 }
 
-/* Offers a tile of one size for blocks of 4 and of 8 warps. */
-static void try_tile(struct search *search, struct cooperative_config c, int channels)
+static bool suits_multiplier(const struct product *product)
 {
-    const struct matrix_view *x = &search->matrices.operands[PIXELS];
-    bool whole_vectors = x->term_vector * ptx_type_size(x->view.type) == VECTOR_BYTES;
+    const struct multiplier *multiplier = multiplier_of(product);
+    for (int side = 0; side < SIDES; side++)
+        if (product->warp_lines[side] < multiplier->line_unit[side] ||
+            product->warp_lines[side] > multiplier->most_lines[side])
+            return false;
+    return product->warp_lines[ROWS] * product->warp_lines[COLUMNS] <= WARP * MAX_THREAD_SUMS;
+}
+
+/* Arranges the warps over a tile so that each reads as little as can be. Channels are rounded up to
+ * what the multiplier takes. */
+static bool arrange_warps(const struct search *search, struct product *product, int warps,
+                          int pixels, int channels)
+{
+    int unit = multiplier_of(product)->line_unit[search->channel_side];
+    struct product trial = *product;
+    bool found = false;
+    for (int across = 1; across <= warps; across *= 2) {
+        trial.warps[search->channel_side] = across;
+        trial.warps[search->pixel_side] = warps / across;
+        trial.warp_lines[search->channel_side] =
+            (int32_t)round_up(ceil_div(channels, across), unit);
+        trial.warp_lines[search->pixel_side] = pixels * across / warps;
+        if (suits_multiplier(&trial) &&
+            (!found || product_reads(&trial) < product_reads(product))) {
+            *product = trial;
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* Blocks have 4 or 8 warps. A step is 2 or 4 slices deep, or one if that is the whole sum. */
+static void try_tile(const struct search *search, struct product product, int pixels, int channels)
+{
+    int least = conv_terms(search->p) <= product.slice ? 1 : 2;
     for (int warps = 4; warps <= 8; warps *= 2) {
-        arrange_warps(search, &c, warps, channels);
-        if (!could_win(search, &c))
+        if (!arrange_warps(search, &product, warps, pixels, channels))
             continue;
-        search->best_us = 0;
-        for (c.walk = ALONG_TERMS; c.walk <= (whole_vectors ? ALONG_TERMS : ALONG_LINES); c.walk++)
-            try_rings(search, c);
-        if (search->best_us)
-            offer(search->choices, &search->best, sizeof search->best, search->best_us);
+        for (int slices = 4; slices >= least; slices /= 2) {
+            struct cooperative_config c = {product, slices * product.slice};
+            if (could_win(search, &c))
+                try_loaders(search, c);
+        }
     }
 }
 
-/* A step is 2 or 4 slices deep. */
+/* Pixels come from a ladder. Channels are compiled in, so their tiles are fitted. */
 static const char *list_tiles(const struct conv_problem *p, bool on_tensor_cores,
                               struct choices *choices)
 {
     enum { NARROWEST = 32, WIDEST = 256 };
-    if (matrices_need(p))
+    struct product product = {p->math, on_tensor_cores};
+    product.slice = multiplier_of(&product)->slice(p->math, choices->target->sm);
+    if (matrices_need(p) ||
+        !is_wanted(choices, cooperative_floor_us(p, &product, conv_flops(p) / 2, choices->target)))
         return matrices_need(p);
-    if (!is_wanted(choices,
-                   cooperative_floor_us(p, on_tensor_cores, conv_flops(p) / 2, choices->target)))
-        return NULL;
-    struct search search = {p, matrices_of(p), choices};
-    struct cooperative_config c = {on_tensor_cores};
-    int slice = multiplier_of(on_tensor_cores)->slice(p->math, choices->target->sm);
-    for (c.depth = 4 * slice; c.depth >= 2 * slice; c.depth /= 2)
-        for (c.lines[PIXELS] = WIDEST; c.lines[PIXELS] >= NARROWEST; c.lines[PIXELS] /= 2)
-            for (int channels = NARROWEST; channels <= WIDEST; channels *= 2) {
-                try_tile(&search, c, channels);
-                if (channels >= conv_group_outputs(p))
-                    break;
-            }
+    struct search search = {p, matrices_of(p), .choices = choices};
+    search.pixel_side = writer_pixel_side(&search.matrices.y);
+    search.channel_side = other_side(search.pixel_side);
+    int64_t outputs = conv_group_outputs(p);
+    for (int most = WIDEST; most >= NARROWEST; most /= 2)
+        for (int pixels = WIDEST; pixels >= NARROWEST; pixels /= 2)
+            if (most == NARROWEST || most < 2 * outputs)
+                try_tile(&search, product, pixels, (int)ceil_div(outputs, ceil_div(outputs, most)));
     return NULL;
 }
 
@@ -245,9 +235,11 @@ static const char *list_pointwise_fma(const struct conv_problem *p, struct choic
 static void describe(const void *config, char *text, size_t size)
 {
     const struct cooperative_config *c = config;
-    snprintf(text, size, "%dx%dx%d, %dx%d warps, along %s, %d stages, %d resident",
-             c->lines[PIXELS], c->lines[WEIGHTS], c->depth, c->warps[PIXELS], c->warps[WEIGHTS],
-             c->walk == ALONG_LINES ? "pixels" : "terms", c->stages, c->resident);
+    const struct product *product = &c->product;
+    snprintf(text, size, "%dx%dx%d, %dx%d warps, %s along %s, %d stages, %d resident",
+             product_lines(product, ROWS), product_lines(product, COLUMNS), c->depth,
+             product->warps[ROWS], product->warps[COLUMNS], c->async ? "async" : "loads",
+             c->walk == ALONG_LINES ? "lines" : "terms", c->stages, c->resident);
 }
 
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
@@ -260,7 +252,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     const char *family = window_taps(&p->window) == 1 ? "pointwise_conv" : "implicit_gemm_conv";
     struct step *step =
         recipe_add(recipe, generate_cooperative, &s, sizeof s, conv_name(p, family).text);
-    step->uses_tensor_cores = c->on_tensor_cores;
+    step->uses_tensor_cores = c->product.on_tensor_cores;
     step->awaits_inputs = true;
     step_matrix(step, "x", &m.operands[PIXELS], MATRIX_INPUT);
     step_matrix(step, "w", &m.operands[WEIGHTS], MATRIX_FILTER);

@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "ops/cooperative/multiplier.h"
 
-enum { ROW_LANES = 4, COLUMN_LANES = 8, LONGEST_VECTOR = 4 };
+enum { ROW_LANES = 4, COLUMN_LANES = 8, MOST_THREAD_LINES = 8, LONGEST_VECTOR = 4 };
 
 static int slice(ptx_type math, int sm)
 {
@@ -97,4 +97,12 @@ static void multiply(ptx_builder *b, const struct factor f[SIDES],
 }
 
 const struct multiplier fma_multiplier = {
-    {ROW_LANES, COLUMN_LANES}, slice, swizzle, spread, read, multiply};
+    .line_unit = {ROW_LANES, COLUMN_LANES},
+    .most_lines = {MOST_THREAD_LINES * ROW_LANES, MOST_THREAD_LINES *COLUMN_LANES},
+    .sharing_lanes = {ROW_LANES, COLUMN_LANES},
+    .slice = slice,
+    .swizzle = swizzle,
+    .spread = spread,
+    .read = read,
+    .multiply = multiply,
+};

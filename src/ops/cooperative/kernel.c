@@ -202,7 +202,7 @@ static void reduce(struct kernel *k)
 void generate_cooperative(ptx_builder *b, const void *spec, const struct signature *args)
 {
     const struct cooperative_spec *s = spec;
-    struct kernel k = {b, s, multiplier_of(s->product.on_tensor_cores)};
+    struct kernel k = {b, s, multiplier_of(&s->product)};
     ptx_launch_bounds(b, product_threads(&s->product), s->resident);
     ptx_section(b, "find this thread's lines");
     locate_block(&k);

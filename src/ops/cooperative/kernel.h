@@ -20,7 +20,8 @@ struct cooperative_spec {
 
 static inline enum side side_of(const struct cooperative_spec *s, enum operand operand)
 {
-    return (operand == PIXELS) == (s->writer.pixel_side == ROWS) ? ROWS : COLUMNS;
+    enum side pixels = (enum side)s->writer.pixel_side;
+    return operand == PIXELS ? pixels : other_side(pixels);
 }
 
 static inline int tile_lines(const struct cooperative_spec *s, enum operand operand)

@@ -37,7 +37,7 @@ bool loader_plan(struct loader_spec *s, const struct matrix_view *m, struct load
     };
     /* Across the tile's rows, narrow copies would meet in the same banks. */
     int narrowest = request.walk == ALONG_LINES && !lines_inner ? 8 : NARROWEST_ASYNC;
-    s->async = request.has_async && s->vector * size >= narrowest;
+    s->async = request.may_async && s->vector * size >= narrowest;
     return s->run >= 1 && s->run * passes <= MAX_COPIES;
 }
 

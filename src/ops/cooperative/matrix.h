@@ -39,6 +39,12 @@ static inline int32_t matrix_terms(const struct matrix_form *form)
     return (int32_t)(form->channels * window_taps(&form->window));
 }
 
+/* The distance, in elements, from most lines to the next. */
+static inline int64_t matrix_line_stride(const struct matrix_view *m)
+{
+    return m->view.stride[m->form.line_axis] * m->form.window.stride[m->form.line_axis];
+}
+
 /* NULL if the problem's lines and terms can be counted in 32 bits; else what it would need. */
 const char *matrices_need(const struct conv_problem *p);
 

@@ -133,4 +133,12 @@ static void multiply(ptx_builder *b, const struct factor f[SIDES],
 }
 
 const struct multiplier mma_multiplier = {
-    {2 * CORE_LINES, CORE_LINES}, slice, swizzle, spread, read, multiply};
+    .line_unit = {2 * CORE_LINES, CORE_LINES},
+    .most_lines = {MAX_FRAGMENTS / 2 * CORE_LINES, MAX_FRAGMENTS / 2 * CORE_LINES},
+    .sharing_lanes = {WARP, WARP},
+    .slice = slice,
+    .swizzle = swizzle,
+    .spread = spread,
+    .read = read,
+    .multiply = multiply,
+};

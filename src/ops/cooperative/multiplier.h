@@ -47,7 +47,8 @@ struct fragments {
 };
 
 struct multiplier {
-    int line_unit[SIDES]; /* a warp's lines are a multiple of this */
+    int line_unit[SIDES], most_lines[SIDES]; /* of a warp */
+    int sharing_lanes[SIDES];                /* so many lanes share a term's lines out */
     int (*slice)(ptx_type math, int sm);
     int (*swizzle)(const struct shared_tile *tile);
     struct spread (*spread)(ptx_builder *b, const struct factor *f);
@@ -59,9 +60,17 @@ struct multiplier {
 
 extern const struct multiplier mma_multiplier, fma_multiplier;
 
-static inline const struct multiplier *multiplier_of(bool on_tensor_cores)
+static inline const struct multiplier *multiplier_of(const struct product *p)
 {
-    return on_tensor_cores ? &mma_multiplier : &fma_multiplier;
+    return p->on_tensor_cores ? &mma_multiplier : &fma_multiplier;
+}
+
+/* How many elements a thread reads from shared memory for each term. */
+static inline double product_reads(const struct product *p)
+{
+    const int *lanes = multiplier_of(p)->sharing_lanes;
+    return (double)p->warp_lines[ROWS] / lanes[ROWS] +
+           (double)p->warp_lines[COLUMNS] / lanes[COLUMNS];
 }
 
 #endif

@@ -45,6 +45,11 @@ static inline int spread_offset(const struct spread *spread, int i)
 
 enum side { ROWS, COLUMNS, SIDES };
 
+static inline enum side other_side(enum side side)
+{
+    return side == ROWS ? COLUMNS : ROWS;
+}
+
 struct sums {
     struct spread spread[SIDES];
     ptx_var at[MAX_THREAD_SUMS];

@@ -24,6 +24,19 @@ enum side writer_pixel_side(const struct matrix_view *y)
     return channels_inner && y->view.extent[AXIS_C] > 1 ? ROWS : COLUMNS;
 }
 
+struct writer_spec writer_plan(const struct matrix_view *y, const struct epilogue *epilogue,
+                               const struct product *product)
+{
+    return (struct writer_spec){
+        .form = y->form,
+        .epilogue = *epilogue,
+        .lines = {product_lines(product, ROWS), product_lines(product, COLUMNS)},
+        .threads = product_threads(product),
+        .pixel_side = writer_pixel_side(y),
+        .vector = writer_pixel_side(y) == ROWS ? y->term_vector : y->line_vector,
+    };
+}
+
 /* Eight elements more put the rows that a warp writes at once in different banks. */
 static int pitch(const struct writer_spec *s)
 {
@@ -45,7 +58,7 @@ static ptx_ptr staged_at(const struct writer *w, struct coordinate row, struct c
 
 static ptx_val has_channel(const struct writer *w, ptx_val channel)
 {
-    int channels = w->s->form.channels, tile = w->s->lines[!w->s->pixel_side];
+    int channels = w->s->form.channels, tile = w->s->lines[other_side(w->s->pixel_side)];
     return channels % tile ? ptx_lt(w->b, channel, ptx_int(channels)) : ptx_bool(true);
 }
 
@@ -67,7 +80,7 @@ static void stage_sums(const struct writer *w, const struct sums *sums)
     const struct epilogue *epilogue = &w->s->epilogue;
     const struct spread *rows = &sums->spread[ROWS], *columns = &sums->spread[COLUMNS];
     struct channel_terms terms[MAX_THREAD_SUMS];
-    load_channel_terms(w, &sums->spread[!w->s->pixel_side], terms);
+    load_channel_terms(w, &sums->spread[other_side(w->s->pixel_side)], terms);
     for (int row = 0; row < rows->count; row++)
         for (int column = 0; column < columns->count; column += columns->run) {
             ptx_val values[LONGEST_RUN];
@@ -95,7 +108,7 @@ static struct outgoing take_vector(const struct writer *w, struct coordinate row
     ptx_builder *b = w->b;
     const struct tensor *y = &w->y.tensor;
     struct coordinate at[SIDES] = {row, {column, 0}};
-    struct coordinate pixel = at[w->s->pixel_side], channel = at[!w->s->pixel_side];
+    struct coordinate pixel = at[w->s->pixel_side], channel = at[other_side(w->s->pixel_side)];
     pixel.own = ptx_add(b, w->place->pixel, pixel.own);
     channel.own = ptx_add(b, w->place->channel, channel.own);
     ptx_ptr line = matrix_line(b, &w->y, pixel.own, pixel.more).start;

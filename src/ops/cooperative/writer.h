@@ -3,7 +3,7 @@
 #define PTXGEN_OPS_COOPERATIVE_WRITER_H
 
 #include "ops/cooperative/matrix.h"
-#include "ops/cooperative/tile.h"
+#include "ops/cooperative/multiplier.h"
 
 /* Part of a spec. */
 struct writer_spec {
@@ -16,6 +16,9 @@ struct writer_spec {
 
 /* The side of the product that this output's pixels should be on. */
 enum side writer_pixel_side(const struct matrix_view *y);
+
+struct writer_spec writer_plan(const struct matrix_view *y, const struct epilogue *epilogue,
+                               const struct product *product);
 
 /* The writer uses this much of shared memory, from its start. */
 int writer_bytes(const struct writer_spec *s);

@@ -164,8 +164,8 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     int64_t most = chunk_budgets[0];
     if (matrices_need(p))
         return matrices_need(p);
-    if (p->groups * conv_terms(p) > most / 8 || filter_copy_bytes(p) > most)
-        return "a filter and an unfolded pixel of at most 1 GiB each";
+    if (p->groups * conv_terms(p) > most / 64 || filter_copy_bytes(p) > most)
+        return "a filter of at most 1 GiB, and at most 2^24 inputs under a pixel";
     int64_t limit =
         choices->workspace_limit < INT64_MAX ? (int64_t)choices->workspace_limit : INT64_MAX;
     for (int i = 0; i < COUNT_OF(chunk_budgets) && limit; i++)

@@ -1,14 +1,17 @@
-/* A thread owns one 16-byte vector of terms in a few neighbouring lines, so that it works out its
- * terms once. Neighbouring threads follow the terms, and their stores are contiguous. */
+/* A thread owns one 16-byte vector of terms in a few lines, so that it works out its terms once.
+ * Neighbouring threads follow the terms, and their stores are contiguous. If it is lines that are
+ * neighbours in the source, a warp is 16 lines by 2 vectors: whole sectors on both sides. */
 #include "ops/im2col/unfold.h"
 
 #include "base/util.h"
 
-enum { THREADS = 256, THREAD_LINES = 4, STORE_BYTES = 16, MOST_LOADS = 8 };
+#include <stdlib.h>
+
+enum { THREADS = 256, THREAD_LINES = 4, STORE_BYTES = 16, MOST_LOADS = 8, SECTOR_LINES = 16 };
 
 struct unfold_spec {
     struct matrix_form form;
-    int32_t groups;
+    int32_t groups, line_lanes;
     int32_t vectors;           /* that hold a group's terms */
     int32_t loads, load_terms; /* that make up one vector */
 };
@@ -40,7 +43,8 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
     const struct unfold_spec *s = spec;
     int width = s->loads * s->load_terms, row = s->groups * s->vectors;
     ptx_launch_bounds(b, THREADS, 1);
-    ptx_val index = ptx_global_id(b, 0), column = split_by(b, &index, row), group = column;
+    ptx_val index = ptx_global_id(b, 0), lane = split_by(b, &index, s->line_lanes);
+    ptx_val column = split_by(b, &index, row), group = column;
     ptx_val first_term = ptx_mul(b, split_by(b, &group, s->vectors), ptx_int(width));
     struct unfold_kernel k = {b, s, args, arg_matrix(b, args, "from", &s->form, group)};
     for (int i = 0; i < s->loads; i++)
@@ -48,7 +52,8 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
 
     ptx_val lines[THREAD_LINES], vectors[THREAD_LINES];
     for (int i = 0; i < THREAD_LINES; i++) {
-        lines[i] = ptx_mad(b, index, ptx_int(THREAD_LINES), ptx_int(i));
+        ptx_val turn = ptx_mad(b, index, ptx_int(THREAD_LINES), ptx_int(i));
+        lines[i] = ptx_mad(b, turn, ptx_int(s->line_lanes), lane);
         vectors[i] = gather_vector(&k, lines[i]);
     }
     for (int i = 0; i < THREAD_LINES; i++) {
@@ -75,6 +80,9 @@ struct step *append_unfold(struct recipe *recipe, const struct conv_problem *p,
     struct unfold_spec s = {
         .form = m.form,
         .groups = is_filter ? 1 : (int32_t)p->groups,
+        .line_lanes = !is_filter && m.term_vector == 1 && llabs(matrix_line_stride(&m)) <= 2
+                          ? SECTOR_LINES
+                          : 1,
         .vectors = (int32_t)(unfolded_terms(p) / width),
         .loads = width / m.term_vector,
         .load_terms = m.term_vector,
@@ -89,7 +97,7 @@ struct step *append_unfold(struct recipe *recipe, const struct conv_problem *p,
     step_divisor(step, "length", range->length);
     step_size(step, "apart", PTX_U32, range->apart);
     step_size(step, "count", PTX_U32, count);
-    step_launch(step, ceil_div(ceil_div(count, THREAD_LINES) * s.groups * s.vectors, THREADS),
-                THREADS, 0);
+    int64_t thread_rows = ceil_div(round_up(count, THREAD_LINES * s.line_lanes), THREAD_LINES);
+    step_launch(step, ceil_div(thread_rows * s.groups * s.vectors, THREADS), THREADS, 0);
     return step;
 }

@@ -1,4 +1,4 @@
-# Each example checks its own result. The last two are left out if their needs are missing.
+# Each example checks its own result. Those that need C++ or stb are left out without them.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 
 function(ptxgen_example name source)
@@ -24,6 +24,8 @@ if(STB_INCLUDE_DIR AND STB_LIBRARY)
   add_library(stb INTERFACE)
   target_include_directories(stb SYSTEM INTERFACE ${STB_INCLUDE_DIR})
   target_link_libraries(stb INTERFACE ${STB_LIBRARY})
-  ptxgen_example(blur blur.c)
-  target_link_libraries(blur PRIVATE stb)
+  foreach(name blur upscale)
+    ptxgen_example(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE stb)
+  endforeach()
 endif()

@@ -4,66 +4,16 @@
  * Convolutions pad with zeros, which would darken the border and let the colour of transparent
  * pixels bleed. So each colour is weighted by its opacity, and divided by the blurred opacity.
  */
-#include "example.h"
+#include "image.h"
 
-#include <stb/stb_image.h>
-#include <stb/stb_image_write.h>
-
-#include <errno.h>
 #include <math.h>
-#include <string.h>
-#include <strings.h>
 
-enum { RGBA = 4, ALPHA = 3, MAX_SIGMA = 100, MAX_TAPS = 6 * MAX_SIGMA + 1, JPEG_QUALITY = 95 };
-
-struct image {
-    int width, height;
-    uint8_t (*pixels)[RGBA];
-};
+enum { MAX_SIGMA = 100, MAX_TAPS = 6 * MAX_SIGMA + 1 };
 
 struct gaussian {
     int radius;
     float weights[MAX_TAPS];
 };
-
-static _Noreturn void die(const char *subject, const char *problem)
-{
-    fprintf(stderr, "blur: %s: %s\n", subject, problem);
-    exit(EXIT_FAILURE);
-}
-
-static size_t pixel_count(const struct image *image)
-{
-    return (size_t)image->width * image->height;
-}
-
-static struct image load_image(const char *path)
-{
-    FILE *file = fopen(path, "rb");
-    if (!file)
-        die(path, strerror(errno));
-    struct image image;
-    image.pixels = (void *)stbi_load_from_file(file, &image.width, &image.height, NULL, RGBA);
-    fclose(file);
-    if (!image.pixels)
-        die(path, "not a PNG or JPEG image, or a damaged one");
-    return image;
-}
-
-static bool has_suffix(const char *path, const char *suffix)
-{
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, suffix) == 0;
-}
-
-static void save_image(const char *path, const struct image *image)
-{
-    int width = image->width, height = image->height;
-    if (!(has_suffix(path, ".png")
-              ? stbi_write_png(path, width, height, RGBA, image->pixels, 0)
-              : stbi_write_jpg(path, width, height, RGBA, image->pixels, JPEG_QUALITY)))
-        die(path, strerror(errno));
-}
 
 static struct gaussian make_gaussian(const char *text)
 {
@@ -126,11 +76,6 @@ static void blur_on_device(const struct image *image, const struct gaussian *gau
     ptx_handle_destroy(handle);
 }
 
-static float weighted(const uint8_t pixel[RGBA], int channel)
-{
-    return (float)pixel[ALPHA] * (channel == ALPHA ? 1.0f : (float)pixel[channel]);
-}
-
 /* The weight of the taps that fall inside an axis of this size. */
 static float coverage(const struct gaussian *gaussian, int at, int size)
 {
@@ -185,12 +130,7 @@ static int check_samples(const struct image *image, const struct gaussian *gauss
 
 static int blur(struct image *image, const struct gaussian *gaussian)
 {
-    float(*values)[RGBA] = malloc(pixel_count(image) * sizeof *values);
-    if (!values)
-        die("the image", "too large for this machine's memory");
-    for (size_t i = 0; i < pixel_count(image); i++)
-        for (int c = 0; c < RGBA; c++)
-            values[i][c] = weighted(image->pixels[i], c);
+    float(*values)[RGBA] = weighted_values(image);
     blur_on_device(image, gaussian, values);
     int status = check_samples(image, gaussian, values);
     write_pixels(image, gaussian, values);
@@ -203,13 +143,11 @@ int main(int argc, char **argv)
     if (argc != 3 && argc != 4)
         die("usage", "blur INPUT OUTPUT [SIGMA], with PNG or JPEG files; SIGMA is 3 by default");
     const char *output = argv[2];
-    if (!has_suffix(output, ".png") && !has_suffix(output, ".jpg") && !has_suffix(output, ".jpeg"))
-        die(output, "the output's name must end in .png, .jpg or .jpeg");
+    require_image_name(output);
     struct gaussian gaussian = make_gaussian(argc == 4 ? argv[3] : "3");
     struct image image = load_image(argv[1]);
     int status = blur(&image, &gaussian);
     save_image(output, &image);
-    printf("wrote %s, %d by %d pixels\n", output, image.width, image.height);
     stbi_image_free(image.pixels);
     return status;
 }

@@ -1,4 +1,4 @@
-"""The part of the C API that the benchmark needs, through ctypes. It does not import PyTorch."""
+"""The part of the C API that the benchmark and tests need, through ctypes, without PyTorch."""
 
 import ctypes
 from ctypes import (
@@ -15,10 +15,11 @@ from ctypes import (
 )
 from pathlib import Path
 
-from cases import LAYOUTS, Case
+from cases import LAYOUTS, MODES, Case, Convolution, Resize
 
 TYPES = {"f16": 10, "bf16": 11, "f32": 12, "f64": 13, "tf32": 14}
 SIZES_FLAGS = {"runtime": 0, "specialized": 4}
+ANTIALIAS, TORCH_INDICES = 1, 2
 
 
 class LibraryError(RuntimeError):
@@ -67,6 +68,31 @@ class ConvDesc(ctypes.Structure):
     )
 
 
+class ResizeDesc(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("flags", c_uint32),
+        ("batch", c_int64),
+        ("channels", c_int64),
+        ("out_batch", c_int64),
+        ("out_channels", c_int64),
+        ("size", Dims),
+        ("out", Dims),
+        ("scales", c_double * 3),
+        ("cubic_a", c_double),
+        ("mode", c_uint32),
+        ("coordinates", c_uint32),
+        ("rounding", c_uint32),
+        ("gradient", c_uint32),
+        ("dtype", c_uint32),
+        ("layout", c_uint32),
+        ("strides", c_int64 * 6 * 2),
+        ("alignment", c_uint32),
+        ("config", c_int32),
+        ("engine", c_char_p),
+    )
+
+
 class PlanInfo(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_uint32),
@@ -110,7 +136,24 @@ class Library:
         if status != 0:
             raise LibraryError(self.api.ptx_last_error().decode())
 
-    def describe(self, case: Case, sizes: str) -> ConvDesc:
+    def describe(self, case: Case, sizes: str) -> ConvDesc | ResizeDesc:
+        if isinstance(case, Resize):
+            return self.describe_resize(case, sizes)
+        assert isinstance(case, Convolution)
+        return self.describe_convolution(case, sizes)
+
+    def describe_resize(self, case: Resize, sizes: str) -> ResizeDesc:
+        desc = ResizeDesc()
+        self.api.ptx_resize_desc_init(byref(desc), c_size_t(sizeof(desc)))
+        desc.flags, desc.mode = SIZES_FLAGS[sizes], MODES.index(case.mode)
+        if case.mode == "nearest":  # The exact rule picks a neighbour of PyTorch's now and then.
+            desc.flags |= TORCH_INDICES
+        desc.batch, desc.channels = case.n, case.c
+        desc.dtype, desc.layout = TYPES[case.dtype], LAYOUTS.index(case.layout)
+        desc.size, desc.out = (Dims(len(dims), dims[:3]) for dims in (case.size, case.out))
+        return desc
+
+    def describe_convolution(self, case: Convolution, sizes: str) -> ConvDesc:
         desc = ConvDesc()
         self.api.ptx_conv_desc_init(byref(desc), c_size_t(sizeof(desc)))
         desc.flags = SIZES_FLAGS[sizes]
@@ -123,12 +166,12 @@ class Library:
 
 
 class Plan:
-    def __init__(self, library: Library, case: Case, sizes: str) -> None:
+    def __init__(self, library: Library, desc: ConvDesc | ResizeDesc) -> None:
         self.library = library
         self.pointer = c_void_p()
-        desc, info = library.describe(case, sizes), PlanInfo()
-        api = library.api
-        library.check(api.ptx_conv_plan(library.handle, byref(desc), byref(self.pointer)))
+        api, info = library.api, PlanInfo()
+        make = api.ptx_resize_plan if isinstance(desc, ResizeDesc) else api.ptx_conv_plan
+        library.check(make(library.handle, byref(desc), byref(self.pointer)))
         library.check(api.ptx_plan_get_info(self.pointer, byref(info), c_size_t(sizeof(info))))
         self.engine: str = info.engine.decode()
         self.config: str = info.config.decode()

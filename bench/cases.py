@@ -1,7 +1,8 @@
-"""Reads case tables into convolutions, and picks rows by the values in their columns."""
+"""Reads tables of convolutions and resizes, and picks rows by the values in their columns."""
 
 import csv
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,8 @@ Dims = tuple[int, ...]
 
 ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "tf32": 4, "f64": 8}
 LAYOUTS = ("nchw", "nhwc")
-REQUIRED = ("c", "in", "k", "filter")
+MODES = ("nearest", "linear", "cubic")
+REQUIRED = {"fwd": {"c", "in", "k", "filter"}, "resize": {"c", "in", "mode", "out"}}
 DEFAULTS = {
     "family": "all",
     "name": "",
@@ -27,8 +29,8 @@ DEFAULTS = {
 
 
 @dataclass(frozen=True)
-class Case:
-    """A forward convolution. Shapes run N, C, spatial, whatever the layout."""
+class Case(ABC):
+    """A forward pass. Shapes run N, C, spatial, whatever the layout."""
 
     family: str
     name: str
@@ -36,9 +38,37 @@ class Case:
     layout: str
     n: int
     c: int
+    size: Dims
+
+    @property
+    def x_shape(self) -> Dims:
+        return (self.n, self.c, *self.size)
+
+    @property
+    @abstractmethod
+    def y_shape(self) -> Dims: ...
+
+    @property
+    def w_shape(self) -> Dims:
+        return (0, 0)
+
+    @property
+    def least_bytes(self) -> int:
+        elements = sum(map(math.prod, (self.x_shape, self.w_shape, self.y_shape)))
+        return elements * ELEMENT_BYTES[self.dtype]
+
+    @property
+    def flops(self) -> int:
+        return 2 * math.prod(self.y_shape) * math.prod(self.w_shape[1:])
+
+    def __str__(self) -> str:
+        return f"{self.family}/{self.name} {self.dtype} {self.layout}"
+
+
+@dataclass(frozen=True)
+class Convolution(Case):
     k: int
     groups: int
-    size: Dims
     filter: Dims
     stride: Dims
     pad_lo: Dims
@@ -55,10 +85,6 @@ class Case:
         )
 
     @property
-    def x_shape(self) -> Dims:
-        return (self.n, self.c, *self.size)
-
-    @property
     def w_shape(self) -> Dims:
         return (self.k, self.c // self.groups, *self.filter)
 
@@ -66,23 +92,24 @@ class Case:
     def y_shape(self) -> Dims:
         return (self.n, self.k, *self.out)
 
-    @property
-    def least_bytes(self) -> int:
-        elements = sum(map(math.prod, (self.x_shape, self.w_shape, self.y_shape)))
-        return elements * ELEMENT_BYTES[self.dtype]
+
+@dataclass(frozen=True)
+class Resize(Case):
+    """It has no filter, and its arithmetic does not count towards the floor."""
+
+    mode: str
+    out: Dims
 
     @property
-    def flops(self) -> int:
-        return 2 * math.prod(self.y_shape) * math.prod(self.w_shape[1:])
-
-    def __str__(self) -> str:
-        return f"{self.family}/{self.name} {self.dtype} {self.layout}"
+    def y_shape(self) -> Dims:
+        return (self.n, self.c, *self.out)
 
 
 def parse_case(row: Row) -> Case:
-    if unknown := row.keys() - {*DEFAULTS, *REQUIRED, "multiplier"}:
+    required = REQUIRED[operation(row)]
+    if unknown := row.keys() - {*DEFAULTS, *required, "multiplier"}:
         raise ValueError(f"unknown columns: {', '.join(sorted(unknown))}")
-    if missing := set(REQUIRED) - row.keys():
+    if missing := required - row.keys():
         raise ValueError(f"missing columns: {', '.join(sorted(missing))}")
     if row["dtype"] not in ELEMENT_BYTES or row["layout"] not in LAYOUTS:
         raise ValueError(f"unknown dtype or layout: {row['dtype']} {row['layout']}")
@@ -94,16 +121,16 @@ def parse_case(row: Row) -> Case:
             raise ValueError(f"{column} is {row[column]}, but the rank is {rank}")
         return values * (rank // len(values))
 
-    return Case(
-        family=row["family"],
-        name=row["name"],
-        dtype=row["dtype"],
-        layout=row["layout"],
-        n=int(row["n"]),
-        c=int(row["c"]),
+    labels = (row["family"], row["name"], row["dtype"], row["layout"])
+    common = (*labels, int(row["n"]), int(row["c"]), dims("in"))
+    if operation(row) == "resize":
+        if row["mode"] not in MODES:
+            raise ValueError(f"unknown mode: {row['mode']}")
+        return Resize(*common, row["mode"], dims("out"))
+    return Convolution(
+        *common,
         k=int(row["k"]),
         groups=int(row["groups"]),
-        size=dims("in"),
         filter=dims("filter"),
         stride=dims("stride"),
         pad_lo=dims("pad_lo"),
@@ -113,7 +140,7 @@ def parse_case(row: Row) -> Case:
 
 
 def operation(row: Row) -> str:
-    return "resize" if "mode" in row else row["pass"]
+    return "resize" if "mode" in row and row["pass"] == "fwd" else row["pass"]
 
 
 def read_table(path: Path) -> dict[str, Row]:

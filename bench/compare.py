@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times ptxgen beside the fastest PyTorch route, in one process, on tables of convolutions."""
+"""Times ptxgen beside the fastest PyTorch route, in one process, on tables of layers."""
 
 import argparse
 import contextlib
@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from binding import Library, LibraryError, Plan
-from cases import Case, Row, Selection, operation, parse_case, read_table
+from cases import REQUIRED, Case, Resize, Row, Selection, operation, parse_case, read_table
 from results import COLUMNS, Result, print_row, print_summary
 
 HERE = Path(__file__).resolve().parent
@@ -23,7 +23,7 @@ SIZES = {
     "runtime": ["runtime"],
     "both": ["specialized", "runtime"],
 }
-MOST_COMPILERS = 8
+MOST_COMPILERS = 12
 PLANS_PER_COMPILER = 4
 
 
@@ -91,7 +91,7 @@ def load_cases(arguments: argparse.Namespace) -> dict[Case, Row]:
     for where, row in (item for table in arguments.tables for item in read_table(table).items()):
         if not is_chosen(row, arguments):
             continue
-        if operation(row) != "fwd":
+        if operation(row) not in REQUIRED:
             skipped[operation(row)] += 1
             continue
         try:
@@ -101,7 +101,7 @@ def load_cases(arguments: argparse.Namespace) -> dict[Case, Row]:
     for name, count in skipped.items():
         print(f"Skipping {count} {name} rows: the library has no {name}.")
     if not cases:
-        raise ValueError("no forward convolution is selected")
+        raise ValueError("no forward pass is selected")
     return cases
 
 
@@ -109,16 +109,26 @@ def compile_plans(path: Path, sm: int, plans: Sequence[tuple[Case, str]]) -> Non
     library = Library(path, sm)
     for case, sizes in plans:
         with contextlib.suppress(LibraryError):  # The measurement meets it again, and reports it.
-            Plan(library, case, sizes)
+            Plan(library, library.describe(case, sizes))
+
+
+def compile_peer(case: Resize) -> None:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    import measure
+
+    measure.compile_inductor(case)
 
 
 def compile_while_torch_loads(cases: Sequence[Case], arguments: argparse.Namespace) -> None:
-    """Child processes fill the driver's disk cache. They fork before this one touches CUDA."""
+    """Child processes fill the driver's and Inductor's caches, forking before CUDA is touched."""
     plans = [(case, sizes) for case in cases for sizes in SIZES[arguments.sizes]]
-    count = min(MOST_COMPILERS, 1 + len(plans) // PLANS_PER_COMPILER)
+    resizes = [case for case in cases if isinstance(case, Resize) and not arguments.no_peer]
+    count = min(MOST_COMPILERS, max(1 + len(plans) // PLANS_PER_COMPILER, len(resizes)))
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
         for first in range(count):
             pool.submit(compile_plans, arguments.library, arguments.sm, plans[first::count])
+        for case in resizes:
+            pool.submit(compile_peer, case)
         importlib.import_module("torch")
 
 

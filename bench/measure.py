@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import peers
 import torch
 from binding import Library, Plan
-from cases import Case, Dims
+from cases import Case, Dims, Resize
 from peers import Route
 from results import Result, floor_us
 from timing import Timer, count_sets
@@ -42,6 +42,10 @@ def filled(case: Case, shape: Dims, value: float | None = None) -> torch.Tensor:
     tensor = torch.empty(stored, dtype=DTYPES[case.dtype], device=DEVICE)
     tensor = tensor.normal_() if value is None else tensor.fill_(value)
     return tensor if case.layout == "nchw" else tensor.movedim(-1, 1)
+
+
+def compile_inductor(case: Resize) -> None:
+    peers.resize_routes(case, [filled(case, case.x_shape)])["inductor"](0)
 
 
 class Tensors:
@@ -97,7 +101,8 @@ class Comparison:
     def measure(self, case: Case) -> list[Result]:
         torch.backends.cudnn.benchmark = self.with_peer
         torch.backends.cudnn.allow_tf32 = case.dtype == "tf32"
-        plans = {sizes: Plan(self.library, case, sizes) for sizes in self.sizes}
+        library = self.library
+        plans = {sizes: Plan(library, library.describe(case, sizes)) for sizes in self.sizes}
         tensors = Tensors(case)
         ours = {
             sizes: tensors.checked_timer(our_route(plan, tensors), OUR_TOLERANCE[case.dtype])

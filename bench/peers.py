@@ -1,4 +1,4 @@
-"""The ways in which PyTorch computes a convolution, each starting and ending in the case's layout.
+"""The ways in which PyTorch computes a case, each starting and ending in the case's layout.
 
 A route takes the number of a set of inputs and returns the output. Only a filter's change of
 layout is done ahead of time, as a model would store it that way.
@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import torch
-from cases import Case
+from cases import Case, Convolution, Resize
 
 Route = Callable[[int], torch.Tensor]
 
@@ -22,7 +22,7 @@ def in_layout(tensor: torch.Tensor, layout: str) -> torch.Tensor:
     return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
-def with_even_padding(case: Case, x: torch.Tensor) -> tuple[torch.Tensor, list[int]]:
+def with_even_padding(case: Convolution, x: torch.Tensor) -> tuple[torch.Tensor, list[int]]:
     """PyTorch's convolutions pad both sides alike, so any other padding costs a copy."""
     if case.pad_lo == case.pad_hi and min(case.pad_lo) >= 0:
         return x, list(case.pad_lo)
@@ -32,13 +32,13 @@ def with_even_padding(case: Case, x: torch.Tensor) -> tuple[torch.Tensor, list[i
     return torch.nn.functional.pad(x, sides), [0] * len(case.size)
 
 
-def by_default(case: Case, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+def by_convolution(case: Convolution, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
     x, padding = with_even_padding(case, x)
     convolve = getattr(torch.nn.functional, f"conv{len(case.size)}d")
     return convolve(x, w, None, case.stride, padding, case.dilation, case.groups)
 
 
-def by_cudnn(case: Case, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+def by_cudnn(case: Convolution, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
     """By default, some depthwise layers go to PyTorch's own kernels instead."""
     x, padding = with_even_padding(case, x)
     stride, dilation = list(case.stride), list(case.dilation)
@@ -60,7 +60,7 @@ def by_cudnn(case: Case, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
     return y.squeeze(2) if len(case.size) == 1 else y
 
 
-def suits_fft(case: Case) -> bool:
+def suits_fft(case: Convolution) -> bool:
     return (
         math.prod(case.filter) >= FFT_LEAST_TAPS
         and set(case.stride + case.dilation) == {1}
@@ -75,7 +75,7 @@ def fast_fft_length(least: int) -> int:
     return min(odd << max(1, ((least - 1) // odd).bit_length()) for odd in odd_parts)
 
 
-def by_fft(case: Case, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+def by_fft(case: Convolution, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
     """A circular convolution, long enough that what wraps round misses the outputs."""
     axes = list(range(2, x.dim()))
     pads = map(max, case.pad_lo, case.pad_hi)
@@ -96,7 +96,9 @@ def by_fft(case: Case, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
     return y.to(x.dtype)
 
 
-def routes(case: Case, xs: Sequence[torch.Tensor], ws: Sequence[torch.Tensor]) -> dict[str, Route]:
+def convolution_routes(
+    case: Convolution, xs: Sequence[torch.Tensor], ws: Sequence[torch.Tensor]
+) -> dict[str, Route]:
     other = "nchw" if case.layout == "nhwc" else "nhwc"
     other_ws = [in_layout(w, other) for w in ws]
 
@@ -104,10 +106,47 @@ def routes(case: Case, xs: Sequence[torch.Tensor], ws: Sequence[torch.Tensor]) -
         return in_layout(y, case.layout)
 
     found: dict[str, Route] = {
-        "torch": lambda i: finish(by_default(case, xs[i], ws[i])),
+        "torch": lambda i: finish(by_convolution(case, xs[i], ws[i])),
         "cudnn": lambda i: finish(by_cudnn(case, xs[i], ws[i])),
-        "relayout": lambda i: finish(by_default(case, in_layout(xs[i], other), other_ws[i])),
+        "relayout": lambda i: finish(by_convolution(case, in_layout(xs[i], other), other_ws[i])),
     }
     if suits_fft(case):
         found["cufft"] = lambda i: finish(by_fft(case, xs[i], ws[i]))
     return found
+
+
+def torch_mode(case: Resize) -> str:
+    """PyTorch's name for the mode, which depends on the rank."""
+    return (
+        case.mode if case.mode == "nearest" else ("", "bi", "tri")[len(case.size) - 1] + case.mode
+    )
+
+
+def by_interpolate(case: Resize, x: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.interpolate(x, case.out, mode=torch_mode(case))
+
+
+def resize_routes(case: Resize, xs: Sequence[torch.Tensor]) -> dict[str, Route]:
+    out, mode = case.out, torch_mode(case)
+    torch.compiler.reset()  # Otherwise it stops compiling after a few shapes.
+    compiled = torch.compile(
+        lambda x: torch.nn.functional.interpolate(x, out, mode=mode), dynamic=False
+    )
+    return {
+        "torch": lambda i: in_layout(by_interpolate(case, xs[i]), case.layout),
+        "inductor": lambda i: in_layout(compiled(xs[i]), case.layout),
+    }
+
+
+def by_default(case: Case, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+    if isinstance(case, Resize):
+        return by_interpolate(case, x)
+    assert isinstance(case, Convolution)
+    return by_convolution(case, x, w)
+
+
+def routes(case: Case, xs: Sequence[torch.Tensor], ws: Sequence[torch.Tensor]) -> dict[str, Route]:
+    if isinstance(case, Resize):
+        return resize_routes(case, xs)
+    assert isinstance(case, Convolution)
+    return convolution_routes(case, xs, ws)

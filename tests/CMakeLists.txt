@@ -49,6 +49,7 @@ endfunction()
 
 add_subdirectory(builder)
 add_subdirectory(conv)
+add_subdirectory(resize)
 add_subdirectory(driver)
 add_subdirectory(examples)
 add_subdirectory(install)

@@ -14,4 +14,15 @@ struct resize_engine {
 
 extern const struct resize_engine resize_strip_engine, resize_gather_engine;
 
+/* What an estimate goes by. All but the first and the last are for one thread. */
+struct resize_work {
+    double threads;
+    double instructions, loads;
+    double load_spacing; /* bytes between the addresses of neighbouring threads */
+    double waits;        /* for memory, one after the other */
+    double bytes;
+};
+
+double resize_estimate_us(const struct resize_work *work, const ptx_target *target);
+
 #endif

@@ -196,7 +196,6 @@ static void store_bundle(struct gather_kernel *k, const struct bundle *sums)
 static void generate(ptx_builder *b, const void *spec, const struct signature *args)
 {
     struct gather_kernel k = {b, spec, args, arg_tensor(b, args, "x"), arg_tensor(b, args, "y")};
-    ptx_launch_bounds(b, THREADS, 1);
     ptx_val items = arg_value(b, args, "items"), index;
     ptx_type wide = ptx_type_of(items);
     ptx_for(b, &index, ptx_convert(b, ptx_global_id(b, 0), wide), items,
@@ -232,13 +231,20 @@ static bool has_channels_last(const struct resize_problem *p)
 
 static double estimate_us(const struct resize_problem *p, int channels, const ptx_target *target)
 {
-    enum { SET_UP = 150, LATENCY_CLOCKS = 200 };
+    bool unrolled = !p->gradient && !p->filter.antialias;
     double loads = (double)channels / lanes_of(&p->x, channels), terms = resize_terms(p);
-    double issued = SET_UP + terms * (8.0 * p->filter.taps[AXIS_W] + 2 * (loads + channels));
-    double warps = (double)count_items(p, channels) / 32 / target->sm_count;
-    double busy =
-        overlapped(memory_us(target, 1.2 * resize_bytes(p)), warps * issued / 3 / CLOCKS_PER_US);
-    return LAUNCH_US + busy + (issued + terms * LATENCY_CLOCKS) / CLOCKS_PER_US;
+    double weighing = unrolled ? 2 : 12.0 * p->filter.taps[AXIS_W];
+    double step = (double)p->x.extent[AXIS_W] / (double)max64(p->y.extent[AXIS_W], 1);
+    struct resize_work work = {
+        .threads = (double)count_items(p, channels),
+        .instructions =
+            40 * p->y.rank + 4 * channels + terms * (weighing + 3 * loads + 2 * channels),
+        .loads = terms * loads,
+        .load_spacing = (has_channels_last(p) ? channels : step) * ptx_type_size(p->x.type),
+        .waits = unrolled ? 1 : 1 + terms / 4,
+        .bytes = 1.1 * resize_bytes(p),
+    };
+    return resize_estimate_us(&work, target);
 }
 
 /* With channels last, a thread takes no more than one access holds, or the warp's would have gaps.

@@ -240,8 +240,9 @@ static void set_up(struct strip_kernel *k, ptx_val strip, ptx_val place)
     k->end_row = ptx_min(b, ptx_add(b, k->at[AXIS_H], size(k, "height")), k->y.extent[AXIS_H]);
     find_slices(k);
     find_columns(k, place);
-    if (k->s->prefetches)
-        prefetch_rows(k);
+    ptx_if(b, ptx_ne(b, size(k, "prefetches"), ptx_int(0)));
+    prefetch_rows(k);
+    ptx_end_if(b);
     ptx_section(b, "walk down the band");
 }
 
@@ -309,7 +310,8 @@ static void write_staged(struct strip_kernel *k)
 void generate_strip(ptx_builder *b, const void *spec, const struct signature *args)
 {
     struct strip_kernel k = {b, spec, args, arg_tensor(b, args, "x"), arg_tensor(b, args, "y")};
-    ptx_launch_bounds(b, STRIP_MAX_THREADS, 1);
+    if (k.s->staged)
+        ptx_launch_bounds(b, STRIP_MAX_THREADS, 1);
     for (int axis = AXIS_D; axis < AXES; axis++)
         k.sampler[axis] = arg_sampler(b, args, &k.s->filter, axis, k.x.extent[axis]);
     if (k.s->staged)

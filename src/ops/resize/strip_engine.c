@@ -11,7 +11,7 @@ enum { THREADS = 128, VECTOR_BYTES = 16, STAGE_BYTES = 48 * 1024 };
 
 struct strip_config {
     int32_t height; /* of a band */
-    int32_t staged, prefetches, planes_first;
+    int32_t staged;
 };
 
 /* A problem as the kernel walks it. */
@@ -19,6 +19,7 @@ struct strips {
     struct resize_problem p;
     struct strip_spec spec;
     int64_t row, width, bands, count, batch;
+    bool prefetches;
     int64_t blocks, threads, shared_bytes;
 };
 
@@ -92,6 +93,39 @@ static void shape_launch(struct strips *s, const struct strip_config *c)
             s->batch * c->height * s->row * ptx_type_size(s->p.y.type) + STRIP_LINE_BYTES;
 }
 
+static double taps_along(const struct strips *s, int axis)
+{
+    return (double)max64(s->spec.filter.taps[axis], 1);
+}
+
+static double mean_height(const struct strips *s)
+{
+    return (double)s->p.y.extent[AXIS_H] / (double)s->bands;
+}
+
+/* How many rows of x one band reads. */
+static double input_rows(const struct strips *s)
+{
+    double taps = taps_along(s, AXIS_H), step = line_step(&s->p.line[AXIS_H]);
+    return taps + (mean_height(s) - 1) * (step < taps ? step : taps);
+}
+
+/* A warp holds several narrow strips. They need a new row of x at different times, unless each
+ * band starts a whole number of those rows after the last. */
+static bool bands_diverge(const struct strips *s, int height)
+{
+    const struct line *line = &s->p.line[AXIS_H];
+    return s->width < 32 && s->spec.filter.taps[AXIS_H] > 1 && s->bands > 1 &&
+           line->slope * height % line->denominator;
+}
+
+/* Not if the band skips rows of x, or reads next to nothing beyond its first footprint. */
+static bool repays_prefetching(const struct strips *s)
+{
+    double taps = taps_along(s, AXIS_H);
+    return line_step(&s->p.line[AXIS_H]) <= taps && input_rows(s) >= taps + 1;
+}
+
 static struct strips cut(const struct resize_problem *problem, const struct strip_config *c)
 {
     struct strips s = {with_rows(*problem)};
@@ -107,45 +141,55 @@ static struct strips cut(const struct resize_problem *problem, const struct stri
         .load_lanes = aligned && pixel > 1 ? view_vector(&s.p.x, AXIS_C) : 1,
         .store_lanes = aligned ? lanes : 1,
         .staged = c->staged,
-        .prefetches = c->prefetches,
-        .planes_first = c->planes_first,
+
     };
     s.row = rows.extent[AXIS_W];
     s.width = ceil_div(s.row, lanes);
     s.bands = ceil_div(rows.extent[AXIS_H], c->height);
     s.count = rows.extent[AXIS_N] * rows.extent[AXIS_C] * rows.extent[AXIS_D] * s.bands;
+    s.spec.planes_first = !c->staged && s.spec.planes > 1 && bands_diverge(&s, c->height);
+    s.prefetches = repays_prefetching(&s);
     shape_launch(&s, c);
     return s;
 }
 
-static double taps_along(const struct strips *s, int axis)
+static double loads_in_row(const struct strips *s)
 {
-    return (double)max64(s->spec.filter.taps[axis], 1);
+    return taps_along(s, AXIS_D) * taps_along(s, AXIS_W) * s->spec.lanes / s->spec.load_lanes;
 }
 
 /* The instructions of one thread. */
-static double count_instructions(const struct strips *s, double height, double input_rows)
+static double count_instructions(const struct strips *s)
 {
     double lanes = s->spec.lanes, columns = lanes / s->spec.load_lanes;
     double taps = taps_along(s, AXIS_W), products = taps > 1 ? lanes * taps : 0;
-    double set_up = 50 + columns * (6 + 6 * taps);
-    double fetch = 10 + taps_along(s, AXIS_D) * (2 * columns * taps + 2 * products);
+    double set_up = 60 + columns * (6 + 6 * taps);
+    double fetch = 20 + 3 * loads_in_row(s) + 2 * taps_along(s, AXIS_D) * products;
     double stores = 2.0 * lanes / s->spec.store_lanes + (s->spec.staged ? 8 : 0);
-    return set_up + input_rows * fetch + height * (12 + 2 * taps + products + stores);
+    return set_up + input_rows(s) * fetch + mean_height(s) * (16 + 3 * taps + products + stores);
+}
+
+/* The taller the bands, the more scattered the writes that are under way at once. That costs most
+ * where rows share sectors. */
+static double scatter_penalty(const struct strips *s)
+{
+    bool shares_sectors = s->spec.store_lanes < s->spec.lanes && !s->spec.staged;
+    return 1 + mean_height(s) * (shares_sectors ? 0.1 : 0.004);
 }
 
 static double estimate_us(const struct strips *s, const ptx_target *target)
 {
-    double height = (double)s->p.y.extent[AXIS_H] / (double)s->bands;
-    double taps = taps_along(s, AXIS_H), step = line_step(&s->p.line[AXIS_H]);
-    double input_rows = taps + (height - 1) * (step < taps ? step : taps);
-    double issued = count_instructions(s, height, input_rows);
-    double warps = (double)s->blocks * (double)s->threads / 32 / target->sm_count;
-    double memory = memory_us(target, resize_bytes(&s->p)) * (1 + 0.002 * height);
-    if (s->spec.store_lanes < s->spec.lanes && !s->spec.staged)
-        memory *= 1.15;
-    double busy = overlapped(memory, warps * issued / 3.2 / CLOCKS_PER_US);
-    return LAUNCH_US + busy + (2 * issued + 100 * input_rows) / CLOCKS_PER_US;
+    double spacing =
+        s->spec.store_lanes * (s->spec.load_lanes > 1 ? 1 : line_step(&s->p.line[AXIS_W]));
+    struct resize_work work = {
+        .threads = (double)(s->blocks * s->threads),
+        .instructions = count_instructions(s),
+        .loads = input_rows(s) * loads_in_row(s),
+        .load_spacing = spacing * ptx_type_size(s->p.x.type),
+        .waits = s->prefetches ? 1 + input_rows(s) / 4 : input_rows(s),
+        .bytes = resize_bytes(&s->p) * scatter_penalty(s),
+    };
+    return resize_estimate_us(&work, target);
 }
 
 static void consider(const struct resize_problem *p, const struct strip_config *c,
@@ -153,11 +197,7 @@ static void consider(const struct resize_problem *p, const struct strip_config *
 {
     struct strips s = cut(p, c);
     struct view rows = rows_of(&s.p.y);
-    if (c->staged && (s.spec.store_lanes > 1 || !can_stage(&rows) || c->planes_first))
-        return;
-    if (c->prefetches && line_step(&s.p.line[AXIS_H]) > taps_along(&s, AXIS_H))
-        return;
-    if (c->planes_first && (s.width >= 32 || s.spec.planes == 1))
+    if (c->staged && (s.spec.store_lanes > 1 || !can_stage(&rows)))
         return;
     if (s.threads <= STRIP_MAX_THREADS && s.shared_bytes <= STAGE_BYTES &&
         s.blocks * s.threads <= INT32_MAX)
@@ -184,18 +224,18 @@ static const char *list(const struct resize_problem *p, struct choices *choices)
     if (!view_elements(&rows) || !view_is_contiguous(&rows, AXIS_W) || !has_modest_rows(p))
         return "contiguous rows in y, of 1 to 2^30 elements";
     int64_t all_rows = with_rows(*p).y.extent[AXIS_H];
-    for (int height = 2; height <= 32 && height <= max64(2 * all_rows - 1, 2); height *= 2)
-        for (int options = 0; options < 8; options++)
-            consider(p, &(struct strip_config){height, options & 1, options >> 1 & 1, options >> 2},
-                     choices);
+    static const int32_t heights[] = {1, 2, 4, 6, 8, 12, 16, 24, 32};
+    for (int i = 0; i < COUNT_OF(heights) && (!i || heights[i - 1] < all_rows); i++)
+        for (int staged = 0; staged <= 1; staged++)
+            consider(p, &(struct strip_config){heights[i], staged}, choices);
     return "fewer than 2^31 threads";
 }
 
 static void describe(const void *config, char *text, size_t size)
 {
     const struct strip_config *c = config;
-    snprintf(text, size, "bands of %d rows%s%s%s", c->height, c->staged ? ", staged" : "",
-             c->prefetches ? ", prefetched" : "", c->planes_first ? ", planes first" : "");
+    snprintf(text, size, "bands of %d row%s%s", c->height, c->height == 1 ? "" : "s",
+             c->staged ? ", staged" : "");
 }
 
 static void append(const struct resize_problem *p, const void *config, struct recipe *recipe)
@@ -213,6 +253,7 @@ static void append(const struct resize_problem *p, const void *config, struct re
     step_divisor(step, "bands", s.bands);
     step_axis_divisor(step, "depth", s.p.y.rank, AXIS_D, s.p.y.extent[AXIS_D]);
     step_size(step, "strips", PTX_U32, s.count);
+    step_size(step, "prefetches", PTX_U32, s.prefetches);
     if (c->staged)
         step_size(step, "batch", PTX_U32, s.batch);
     step_launch(step, s.blocks, (int)s.threads, (int)s.shared_bytes);

@@ -1,0 +1,14 @@
+/* The time of a resize kernel: the busiest of memory, issue and L1, and one thread's own path. */
+#include "ops/resize/engine.h"
+
+enum { LINE_BYTES = 128, WAIT_CLOCKS = 500 };
+#define ISSUES_PER_CLOCK 3.0
+
+double resize_estimate_us(const struct resize_work *work, const ptx_target *target)
+{
+    double warps = work->threads / 32 / target->sm_count;
+    double lines = 1 + 31 * (work->load_spacing < LINE_BYTES ? work->load_spacing / LINE_BYTES : 1);
+    double clocks = warps * overlapped(work->instructions / ISSUES_PER_CLOCK, work->loads * lines);
+    double busy = overlapped(memory_us(target, work->bytes), clocks / CLOCKS_PER_US);
+    return LAUNCH_US + busy + (2 * work->instructions + work->waits * WAIT_CLOCKS) / CLOCKS_PER_US;
+}

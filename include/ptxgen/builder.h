@@ -225,6 +225,10 @@ PTX_API ptx_ptr ptx_at(ptx_builder *b, ptx_ptr p, ptx_val index);
 /* The same place, holding elements of another scalar type. */
 PTX_API ptx_ptr ptx_as(ptx_ptr p, ptx_type element);
 
+/* The same place, without the promise of ptx_param_in, so that loads stay on their side of a
+ * barrier. The assembler otherwise feels free to delay them. */
+PTX_API ptx_ptr ptx_ordered(ptx_builder *b, ptx_ptr p);
+
 PTX_API ptx_val ptx_load(ptx_builder *b, ptx_ptr p);
 PTX_API ptx_val ptx_load_vec(ptx_builder *b, ptx_ptr p, int lanes);
 

@@ -100,6 +100,7 @@ typedef struct ptx_target {
     int32_t sm_count;         /* multiprocessors */
     int32_t shared_per_block; /* bytes of shared memory that a block may ask for */
     int32_t shared_per_sm;
+    int32_t gigabytes_per_s; /* the nominal bandwidth of device memory */
 } ptx_target;
 
 /* Describes a typical GPU of this SM version (90: an H100), writing `size` bytes. */

@@ -27,10 +27,10 @@ const char *ptx_type_name(ptx_type type)
 }
 
 static const struct architecture architectures[] = {
-    {70, 60, 80, 96, 96},    {75, 63, 40, 64, 64},     {80, 70, 108, 163, 164},
-    {86, 71, 84, 99, 100},   {87, 74, 16, 163, 164},   {89, 78, 128, 99, 100},
-    {90, 78, 132, 227, 228}, {100, 86, 148, 227, 228}, {103, 88, 148, 227, 228},
-    {110, 90, 20, 227, 228}, {120, 87, 170, 99, 100},  {121, 88, 48, 99, 100},
+    {70, 60, 80, 96, 96, 900},     {75, 63, 40, 64, 64, 320},      {80, 70, 108, 163, 164, 2039},
+    {86, 71, 84, 99, 100, 936},    {87, 74, 16, 163, 164, 205},    {89, 78, 128, 99, 100, 1008},
+    {90, 78, 132, 227, 228, 3352}, {100, 86, 148, 227, 228, 8000}, {103, 88, 148, 227, 228, 8000},
+    {110, 90, 20, 227, 228, 273},  {120, 87, 170, 99, 100, 1792},  {121, 88, 48, 99, 100, 273},
 };
 
 const struct architecture *architecture_for(int sm)
@@ -54,6 +54,7 @@ ptx_status ptx_target_init(ptx_target *target, size_t size, int sm)
         .sm_count = known->sm_count,
         .shared_per_block = known->kib_per_block * 1024,
         .shared_per_sm = known->kib_per_sm * 1024,
+        .gigabytes_per_s = known->gigabytes_per_s,
     };
     sized_write(target, size, &typical, sizeof typical);
     return PTX_OK;

@@ -8,6 +8,7 @@ struct architecture {
     int ptx_version; /* the first that has this target: 78 is 7.8 */
     int sm_count;    /* of a typical GPU */
     int kib_per_block, kib_per_sm;
+    int gigabytes_per_s;
 };
 
 /* The latest architecture whose PTX runs on this SM version; NULL below sm_70. */

@@ -29,6 +29,8 @@ static ptx_status choose_target(ptx_target *target, const struct device_facts *d
                     device->sm);
     TRY(ptx_target_init(target, sizeof *target, sm ? sm : latest->sm));
     target->sm_count = device->sm_count;
+    if (device->memory_bandwidth >= 1e9)
+        target->gigabytes_per_s = (int32_t)(device->memory_bandwidth / 1e9);
     target->shared_per_block = (int32_t)min64(target->shared_per_block, device->shared_per_block);
     target->shared_per_sm = (int32_t)min64(target->shared_per_sm, device->shared_per_sm);
     return PTX_OK;

@@ -127,6 +127,15 @@ ptx_ptr ptx_as(ptx_ptr p, ptx_type element)
     return p;
 }
 
+/* The cast costs nothing, and hides the parameter from is_read_only. */
+ptx_ptr ptx_ordered(ptx_builder *b, ptx_ptr p)
+{
+    if (!check_pointer(b, __func__, p))
+        return (ptx_ptr){0};
+    p.base = add_node(b, (struct node){.op = OP_CAST, .type = p.base.type}, &p.base, 1);
+    return p;
+}
+
 ptx_val ptx_address(ptx_builder *b, ptx_ptr p)
 {
     return check_pointer(b, __func__, p) ? ptx_add(b, p.base, ptx_int(p.displacement)) : NO_VALUE;

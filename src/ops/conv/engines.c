@@ -5,6 +5,7 @@ extern const struct conv_engine depthwise_window_engine;
 extern const struct conv_engine depthwise_tiled_engine;
 extern const struct conv_engine depthwise_banded_engine;
 extern const struct conv_engine pointwise_wgmma_engine;
+extern const struct conv_engine pointwise_patch_engine;
 extern const struct conv_engine implicit_wgmma_engine;
 extern const struct conv_engine patch_wgmma_engine;
 extern const struct conv_engine pointwise_mma_engine;
@@ -17,19 +18,12 @@ extern const struct conv_engine thin_matrix_engine;
 extern const struct conv_engine general_engine;
 
 const struct conv_engine *const conv_engines[] = {
-    &depthwise_window_engine,
-    &depthwise_tiled_engine,
-    &depthwise_banded_engine,
-    &pointwise_wgmma_engine,
-    &implicit_wgmma_engine,
-    &patch_wgmma_engine,
-    &pointwise_mma_engine,
-    &implicit_mma_engine,
-    &pointwise_fma_engine,
-    &implicit_fma_engine,
-    &im2col_engine,
-    &thin_gather_engine,
-    &thin_matrix_engine,
-    &general_engine,
-    NULL,
+    &depthwise_window_engine, &depthwise_tiled_engine,
+    &depthwise_banded_engine, &pointwise_wgmma_engine,
+    &pointwise_patch_engine,  &implicit_wgmma_engine,
+    &patch_wgmma_engine,      &pointwise_mma_engine,
+    &implicit_mma_engine,     &pointwise_fma_engine,
+    &implicit_fma_engine,     &im2col_engine,
+    &thin_gather_engine,      &thin_matrix_engine,
+    &general_engine,          NULL,
 };

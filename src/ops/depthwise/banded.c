@@ -259,12 +259,13 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
     double products = turns * pairs * products_in_row(f);
     double instructions = pairs * (products_in_row(f) + blocks_across(f)) / 2;
     double loaded = turns * frame_cells_read(f, AXIS_H, c->patch[AXIS_H], c->rows_in_turn) * read;
-    double fragments = (double)taps[AXIS_D] * taps[AXIS_H] *
-                       (double)min64(band_blocks(f), read + blocks_across(f));
+    int64_t used_blocks =
+        min64(band_blocks(f), read + (blocks_across(f) - 1) * f->window.stride[AXIS_W]);
+    double fragments = (double)(used_blocks * taps[AXIS_D] * taps[AXIS_H]);
     int64_t all_jobs = jobs_in_channel(f) * f->out.extent[AXIS_C];
     double jobs = (double)(all_jobs + round_up(all_jobs, c->threads / 32)) / 2;
     int live_fragments = (int)(min64(c->rows_in_turn, c->patch[AXIS_H] + 1) *
-                               min64(band_blocks(f), blocks_across(f) + 4));
+                               min64(used_blocks, blocks_across(f) + 4));
     int registers = 4 * blocks + live_fragments + 40;
     bool fits = instructions <= MAX_PRODUCTS && c->rows_in_turn * band_blocks(f) <= MAX_FRAGMENTS &&
                 registers <= 220;

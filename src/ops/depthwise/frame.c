@@ -46,8 +46,9 @@ static struct tap fetch_tap(const struct frame_state *k, const struct tensor *w,
     ptx_val cell = ptx_mad(b, at[AXIS_W], ptx_int(f->table.tap), ptx_int(f->table.first));
     cell =
         ptx_mad(b, index, ptx_int(f->table.channel), ptx_mad(b, row, ptx_int(f->table.row), cell));
-    return (struct tap){ptx_load_or(b, exists, tensor_at(b, w, at), ptx_zero(w->base.element)),
-                        exists, ptx_at(b, table_start(k), cell)};
+    return (struct tap){
+        ptx_load_or(b, exists, ptx_ordered(b, tensor_at(b, w, at)), ptx_zero(w->base.element)),
+        exists, ptx_at(b, table_start(k), cell)};
 }
 
 static void fetch_taps(const struct frame_state *k, ptx_val first, struct tap *taps, int count)

@@ -181,7 +181,7 @@ static double estimate(const struct conv_problem *p, struct frame *f, struct fra
     int threads = f->config.threads, shared = place_parts(f);
     bool async = box_loads_async(&f->in, target->sm);
     struct footprint in = footprint_of(&f->in, &p->x), out = footprint_of(&f->out, &p->y);
-    int staged = 24 + (async ? 0 : (int)min64(64, (int64_t)in.bytes / threads / 3));
+    int staged = 24 + (async ? 0 : (int)min64(96, (int64_t)in.bytes / threads / 3));
     int resident = resident_blocks(target, threads, (int)max64(work.registers, staged), shared);
     if (!resident || !work.registers)
         return 1e30;
@@ -259,7 +259,11 @@ static void add_planes(struct search *s, int left)
     if (box_vector_axis(&s->p->y) == AXIS_C) {
         patches[AXIS_N] = balanced_patches(s, AXIS_N, left);
     } else if (s->kernel->shares_channel) {
-        /* As few images as fill the 16 rows of a product, and channels for the rest. */
+        /* Images share a filter table, and channels make longer runs. So try both: images alone,
+ and as few as fill the 16 rows of a product. */
+        patches[AXIS_C] = 1;
+        patches[AXIS_N] = balanced_patches(s, AXIS_N, left);
+        consider(s->p, s->kernel, s->config, s->choices);
         patches[AXIS_N] = balanced_patches(s, AXIS_N, min64(left, 16 / lowest_bit(in_plane | 16)));
         patches[AXIS_C] = fitting_channels(s, left / patches[AXIS_N]);
         patches[AXIS_N] = balanced_patches(s, AXIS_N, left / patches[AXIS_C]);

@@ -143,8 +143,8 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
 static void describe(const void *config, char *text, size_t size)
 {
     const struct window_config *c = config;
-    snprintf(text, size, "%dx%dx%d pixels of %d channels, %d turns", c->tile[AXIS_D],
-             c->tile[AXIS_H], c->tile[AXIS_W], c->tile[AXIS_C], c->turns);
+    snprintf(text, size, "patch %dx%dx%d, channels %d, turns %d", c->tile[AXIS_D], c->tile[AXIS_H],
+             c->tile[AXIS_W], c->tile[AXIS_C], c->turns);
 }
 
 static int32_t weight_vector(const struct conv_problem *p, int channels)

@@ -7,23 +7,17 @@
 
 #include <stdio.h>
 
-enum { MAX_FILTER_SLOTS = 12, PATCH_SLOTS = 2 };
+enum { MAX_FILTER_SLOTS = 12, LOADER_WARPS = PATCH_LOADERS / 32 };
 
 struct patch_config {
     struct wgmma_tile tile;
     int32_t widest_strip; /* 0: whole rows */
-    int32_t lag;
+    int32_t pixel_vector, lag;
 };
 
-/* 0 for whole pixels of channels; see patch_spec. */
-static int32_t pixel_vector(const struct conv_problem *p)
+static int32_t lead_of(const struct conv_problem *p, const struct patch_config *c)
 {
-    return p->x.stride[AXIS_C] == 1 ? 0 : (int32_t)min64(view_vector(&p->x, AXIS_W), 2);
-}
-
-static int32_t lead_of(const struct conv_problem *p)
-{
-    int vector = (int)max64(pixel_vector(p), 1);
+    int vector = (int)max64(c->pixel_vector, 1);
     return (int32_t)(-floor_div(-p->window.pad[AXIS_W], vector) * vector);
 }
 
@@ -36,13 +30,14 @@ static int64_t shared_extent(const struct conv_problem *p, int axis, int64_t lea
     return max64(max64(outputs, min64(span, lead + p->x.extent[axis])), span - max64(lead, 0));
 }
 
-static struct flat_pixels flatten(const struct conv_problem *p, int widest_strip)
+static struct flat_pixels flatten(const struct conv_problem *p, const struct patch_config *c)
 {
-    int64_t width = p->y.extent[AXIS_W], lead = lead_of(p), unit = pixel_vector(p) ? 2 : 1;
+    int64_t width = p->y.extent[AXIS_W], lead = lead_of(p, c),
+            unit = c->pixel_vector ? max64(c->pixel_vector, 2) : 1;
     struct flat_pixels flat = {round_up(shared_extent(p, AXIS_W, lead), unit),
                                shared_extent(p, AXIS_H, p->window.pad[AXIS_H]), 1, width};
-    if (widest_strip) {
-        flat.strip_width = round_up(ceil_div(width, ceil_div(width, widest_strip)), unit);
+    if (c->widest_strip) {
+        flat.strip_width = round_up(ceil_div(width, ceil_div(width, c->widest_strip)), unit);
         flat.strips = ceil_div(width, flat.strip_width);
         flat.pitch = round_up(
             lead - p->window.pad[AXIS_W] + window_span(&p->window, AXIS_W, flat.strip_width), unit);
@@ -50,11 +45,11 @@ static struct flat_pixels flatten(const struct conv_problem *p, int widest_strip
     return flat;
 }
 
-static int64_t patch_length(const struct conv_problem *p, const struct wgmma_tile *tile,
+static int64_t patch_length(const struct conv_problem *p, const struct patch_config *c,
                             int64_t pitch)
 {
-    return (window_span(&p->window, AXIS_H, 1) - 1) * pitch + lead_of(p) - p->window.pad[AXIS_W] +
-           window_span(&p->window, AXIS_W, tile_columns(tile));
+    return (window_span(&p->window, AXIS_H, 1) - 1) * pitch + lead_of(p, c) -
+           p->window.pad[AXIS_W] + window_span(&p->window, AXIS_W, tile_columns(&c->tile));
 }
 
 /* Shared memory holds the patches, the filter's ring, the writer's buffers, then the barriers. With
@@ -63,29 +58,30 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
                                  const ptx_target *target, bool specialize)
 {
     const struct wgmma_tile *tile = &c->tile;
-    struct flat_pixels flat = flatten(p, c->widest_strip);
+    struct flat_pixels flat = flatten(p, c);
     struct patch_spec s = {
         .tiling = tiling_of(p, tile),
         .window = p->window,
         .writer = writer_of(p, tile, &flat, false),
         .math = p->math,
         .group_inputs = (int32_t)p->w.extent[AXIS_C],
-        .lead = lead_of(p),
-        .pixel_vector = pixel_vector(p),
+        .lead = lead_of(p, c),
+        .pixel_vector = c->pixel_vector,
         .lag = c->lag,
     };
     int64_t pitch = specialize ? flat.pitch : round_up(max64(flat.pitch - 4, 1), 32) + 4;
-    int64_t rows = min64(round_up(patch_length(p, tile, pitch), s.pixel_vector ? 8 : 32), 1 << 16);
-    s.patches = (struct ring){PATCH_SLOTS, (int32_t)rows * PATCH_ROW_BYTES};
-    s.filters.offset = PATCH_SLOTS * s.patches.slot_bytes;
+    int64_t rows = min64(round_up(patch_length(p, c, pitch), s.pixel_vector ? 8 : 32), 1 << 16);
+    s.teams = rows <= (int64_t)32 * s.pixel_vector ? LOADER_WARPS : 1;
+    s.patches = (struct ring){s.teams + 1, (int32_t)rows * PATCH_ROW_BYTES};
+    s.filters.offset = s.patches.slots * s.patches.slot_bytes;
     s.filters.slot_bytes = tile_rows(tile) * PATCH_ROW_BYTES;
     int room = target->shared_per_block - s.filters.offset - chunk_buffer_bytes(&s.writer, tile) -
-               PATCH_SLOTS * RING_BARRIER_BYTES;
+               s.patches.slots * RING_BARRIER_BYTES;
     s.filters.slots = (int32_t)min64(max64(room, 0) / (s.filters.slot_bytes + RING_BARRIER_BYTES),
                                      MAX_FILTER_SLOTS);
     s.writer.offset = s.filters.offset + s.filters.slots * s.filters.slot_bytes;
     s.patches.barrier_offset = s.writer.offset + chunk_buffer_bytes(&s.writer, tile);
-    s.filters.barrier_offset = s.patches.barrier_offset + PATCH_SLOTS * RING_BARRIER_BYTES;
+    s.filters.barrier_offset = s.patches.barrier_offset + s.patches.slots * RING_BARRIER_BYTES;
     return s;
 }
 
@@ -93,24 +89,25 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
 static double patch_load_clocks(const struct patch_spec *s, int64_t length)
 {
     double rounds = (double)ceil_div(length, PATCH_LOADERS * max64(s->pixel_vector, 1));
-    return s->pixel_vector ? rounds * 2000 : 1200 + rounds * 500;
+    return s->pixel_vector ? rounds * (1600 + 300 * s->pixel_vector) : 1200 + rounds * 500;
 }
 
-static double estimate(const struct conv_problem *p, const struct patch_spec *s,
-                       const struct flat_pixels *flat, const ptx_target *target)
+static double estimate(const struct conv_problem *p, const struct patch_config *c,
+                       const struct patch_spec *s, const ptx_target *target)
 {
     const struct wgmma_tile *tile = &s->tiling.tile;
+    struct flat_pixels flat = flatten(p, c);
     double chunks =
         (double)ceil_div((int64_t)s->group_inputs * ptx_type_size(p->math), PATCH_ROW_BYTES);
     double steps = chunks * (double)window_taps(&p->window);
-    double patch = patch_load_clocks(s, patch_length(p, tile, flat->pitch));
+    double patch = patch_load_clocks(s, patch_length(p, c, flat.pitch));
     double filters = overlapped(steps * s->filters.slot_bytes / 50,
                                 steps * 700 / (s->filters.slots - 1 - s->lag));
     double multiply = overlapped(multiply_clocks(p, tile), filters) +
                       writer_clocks(&s->writer, tile) * (s->lag ? 0.4 : 1);
     double turns =
-        (double)ceil_div(count_tiles(&s->tiling, flat_positions(flat, &p->y)), target->sm_count);
-    double busy = turns * overlapped(multiply, chunks * p->window.taps[AXIS_D] * patch);
+        (double)ceil_div(count_tiles(&s->tiling, flat_positions(&flat, &p->y)), target->sm_count);
+    double busy = turns * overlapped(multiply, chunks * p->window.taps[AXIS_D] * patch / s->teams);
     return LAUNCH_US + patch / CLOCKS_PER_US +
            overlapped(busy / CLOCKS_PER_US, memory_us(target, conv_bytes(p)));
 }
@@ -119,89 +116,137 @@ static void consider(const struct packed_problem *packed, struct patch_config c,
                      struct choices *choices)
 {
     const struct conv_problem *p = &packed->p;
-    struct flat_pixels flat = flatten(p, c.widest_strip);
+    struct flat_pixels flat = flatten(p, &c);
     int64_t positions = flat_positions(&flat, &p->y);
     if (positions > 1 << 30 || (c.widest_strip && flat.strips == 1))
         return;
     if (choices->specialize)
         c.tile.columns = columns_for_waves(p, c.tile, positions, choices->target->sm_count);
-    if (!resident_blocks(choices->target, (c.tile.consumers + 1) * WARPGROUP,
-                         tile_sums(&c.tile) + 40, 0))
+    int registers = (int)max64(tile_sums(&c.tile), (int64_t)32 * c.pixel_vector) + 40;
+    if (!resident_blocks(choices->target, (c.tile.consumers + 1) * WARPGROUP, registers, 0))
         return;
-    for (c.lag = 0; c.lag <= (c.tile.consumers == 2 ? 2 : 0); c.lag += 2) {
+    for (c.lag = 0; c.lag <= (c.tile.consumers == 2 && window_taps(&p->window) > 1 ? 2 : 0);
+         c.lag += 2) {
         struct patch_spec s = lay_out(p, &c, choices->target, choices->specialize);
         if (s.filters.slots >= 3 + c.lag && count_tiles(&s.tiling, positions) <= 1 << 30)
             offer(choices, &c, sizeof c,
-                  packed->microseconds + estimate(p, &s, &flat, choices->target));
+                  packed->microseconds + estimate(p, &c, &s, choices->target));
     }
 }
 
 static const char *patch_needs(const struct conv_problem *p)
 {
     const struct window *window = &p->window;
-    if (window->stride[AXIS_H] != 1 || window->stride[AXIS_W] != 1 ||
-        window->taps[AXIS_H] * window->taps[AXIS_W] < 2 || conv_terms(p) > LONGEST_SUM)
-        return "unit strides and several taps along H and W, and at most 16384 terms";
+    if (window->stride[AXIS_H] != 1 || window->stride[AXIS_W] != 1 || conv_terms(p) > LONGEST_SUM)
+        return "unit strides along H and W, and at most 16384 terms";
+    if (window_taps(window) > 1 && window->taps[AXIS_H] * window->taps[AXIS_W] == 1)
+        return "several taps along H and W, or one in all";
     /* Copies that skip the registers cannot round to tf32. */
-    if (p->x.stride[AXIS_C] == 1
-            ? !tma_takes(&p->x) || p->w.extent[AXIS_C] % 8 || p->math == PTX_TF32
-            : !view_is_contiguous(&p->x, AXIS_W))
-        return "channels first, or 16-bit channels last in multiples of 16 bytes";
+    if (p->x.stride[AXIS_C] == 1 && (!tma_takes(&p->x) || p->w.extent[AXIS_C] % 8 ||
+                                     p->math == PTX_TF32 || window_taps(window) == 1))
+        return "channels first, or several taps on 16-bit channels last in multiples of 16 bytes";
     return NULL;
 }
 
-static const char *list(const struct conv_problem *p, struct choices *choices)
+/* An unpadded 1x1 layer is one of unit stride on a thinned input, and its planes are long rows. */
+static struct conv_problem simplified(const struct conv_problem *original)
 {
-    static const int ladder[] = {256, 208, 176, 128, 64}, strips[] = {0, 128, 64, 32};
+    struct conv_problem p = *original;
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        if (window_taps(&p.window) > 1 || p.window.pad[axis] ||
+            window_span(&p.window, axis, p.y.extent[axis]) > p.x.extent[axis])
+            return *original;
+        p.x.extent[axis] = p.y.extent[axis];
+        p.x.stride[axis] *= p.y.extent[axis] > 1 ? p.window.stride[axis] : 1;
+        p.window.stride[axis] = 1;
+    }
+    if (view_flat_stride(&p.x, AXIS_D) && view_flat_stride(&p.y, AXIS_D)) {
+        p.x = view_as_one_row(p.x);
+        p.y = view_as_one_row(p.y);
+    }
+    return p;
+}
+
+static void list_strips(const struct packed_problem *packed, struct patch_config c,
+                        struct choices *choices)
+{
+    static const int strips[] = {0, 128, 64, 32};
+    const struct conv_problem *p = &packed->p;
+    int widest = p->x.stride[AXIS_C] == 1 ? 0 : (int)min64(view_vector(&p->x, AXIS_W), 4);
+    for (int i = 0; i < (p->window.taps[AXIS_H] > 1 ? COUNT_OF(strips) : 1); i++) {
+        c.widest_strip = strips[i];
+        for (c.pixel_vector = (int32_t)min64(widest, 2); c.pixel_vector <= widest;
+             c.pixel_vector += 2)
+            consider(packed, c, choices);
+    }
+}
+
+static const char *list(const struct conv_problem *original, struct choices *choices)
+{
+    static const int ladder[] = {256, 208, 176, 128, 64};
     static const struct wgmma_tile shapes[] = {{.consumers = 2, .blocks = 1},
                                                {.consumers = 2, .blocks = 1, .abreast = true},
                                                {.consumers = 2, .blocks = 2},
                                                {.consumers = 3, .blocks = 1}};
+    struct conv_problem p = simplified(original);
     struct packed_problem packed;
-    const char *needs = wgmma_needs(p, choices->target);
-    if (needs || (needs = patch_needs(p)))
+    const char *needs = wgmma_needs(&p, choices->target);
+    if (needs || (needs = patch_needs(&p)))
         return needs;
-    if (!pack_operands(p, false, choices, &packed))
+    if (!pack_operands(&p, false, choices, &packed))
         return "workspace to repack the filter, or its channels last in multiples of 16 bytes";
     for (int shape = 0; shape < COUNT_OF(shapes); shape++)
-        for (int i = 0; i < COUNT_OF(ladder); i++)
-            for (int strip = 0; strip < (p->window.taps[AXIS_H] > 1 ? COUNT_OF(strips) : 1);
-                 strip++) {
-                struct patch_config c = {shapes[shape], strips[strip]};
-                c.tile.columns = ladder[i];
-                c.tile.channels_on_rows = true;
-                c.tile.row_bytes = PATCH_ROW_BYTES;
-                consider(&packed, c, choices);
-            }
+        for (int i = 0; i < COUNT_OF(ladder); i++) {
+            struct patch_config c = {shapes[shape]};
+            c.tile.columns = ladder[i];
+            c.tile.channels_on_rows = true;
+            c.tile.row_bytes = PATCH_ROW_BYTES;
+            list_strips(&packed, c, choices);
+        }
     return NULL;
+}
+
+static const char *list_implicit(const struct conv_problem *p, struct choices *choices)
+{
+    return window_taps(&p->window) > 1 ? list(p, choices) : "a filter of several taps";
+}
+
+static const char *list_pointwise(const struct conv_problem *p, struct choices *choices)
+{
+    bool fits = window_taps(&p->window) == 1 && tma_takes_filter(p);
+    return fits ? list(p, choices) : "a filter of one tap, in rows that are multiples of 16 bytes";
 }
 
 static void describe(const void *config, char *text, size_t size)
 {
     const struct patch_config *c = config;
-    snprintf(text, size, "%dch x %dpx, %d warpgroups, strips of %d, lag %d", tile_rows(&c->tile),
-             tile_columns(&c->tile), c->tile.consumers, c->widest_strip, c->lag);
+    snprintf(text, size, "%dch x %dpx, warpgroups %d, strip %d, vector %d, lag %d",
+             tile_rows(&c->tile), tile_columns(&c->tile), c->tile.consumers, c->widest_strip,
+             c->pixel_vector, c->lag);
 }
 
 static void append(const struct conv_problem *original, const void *config, struct recipe *recipe)
 {
     const struct patch_config *c = config;
-    struct conv_problem packed = append_packing(original, false, recipe), *p = &packed;
+    struct conv_problem simple = simplified(original),
+                        packed = append_packing(&simple, false, recipe), *p = &packed;
     struct patch_spec spec = lay_out(p, c, &recipe->target, recipe->specialize);
-    struct flat_pixels flat = flatten(p, c->widest_strip);
+    struct flat_pixels flat = flatten(p, c);
     struct step *step = recipe_add(recipe, generate_patch, &spec, sizeof spec,
-                                   conv_name(p, "patch_gemm_conv").text);
+                                   conv_name(original, "patch_gemm_conv").text);
     int64_t tiles = count_tiles(&spec.tiling, flat_positions(&flat, &p->y));
     step->uses_tensor_cores = step->awaits_inputs = true;
     step_tensor(step, "x", &p->x, false, (int64_t[AXES]){[AXIS_C] = PATCH_ROW_BYTES});
     step_tma_filter(step, p, &c->tile);
     step_writer(step, p, &spec.writer);
     step_flat_pixels(step, &flat, &p->y);
-    step_size(step, "patch_length", PTX_U32, patch_length(p, &c->tile, flat.pitch));
+    step_size(step, "patch_length", PTX_U32, patch_length(p, c, flat.pitch));
     step_size(step, "tiles", PTX_U32, tiles);
     step_launch(step, min64(tiles, recipe->target.sm_count), (c->tile.consumers + 1) * WARPGROUP,
                 spec.filters.barrier_offset + spec.filters.slots * RING_BARRIER_BYTES);
 }
 
-const struct conv_engine patch_wgmma_engine = {"patch_wgmma", PTX_CONV_IMPLICIT_GEMM, list,
+const struct conv_engine patch_wgmma_engine = {"patch_wgmma", PTX_CONV_IMPLICIT_GEMM, list_implicit,
                                                describe, append};
+const struct conv_engine pointwise_patch_engine = {"pointwise_patch", PTX_CONV_DIRECT,
+                                                   list_pointwise, describe, append};

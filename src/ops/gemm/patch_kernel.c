@@ -6,6 +6,8 @@
  * where im2col loads it for every tap, and that leaves time to transpose a channels-first input on
  * its way in. The price is the outputs computed in the gaps, and dropped.
  *
+ * With one tap there are no gaps, and the kernel is a GEMM that transposes its input.
+ *
  * Channels are the rows of the product and positions its columns. Of the last warpgroup, three
  * warps load patches and one thread loads the filter.
  */
@@ -60,16 +62,23 @@ static void produce_patches(struct patch_kernel *k)
 {
     ptx_builder *b = k->b;
     struct ring_cursor cursor = ring_start(b, &k->s->patches);
+    ptx_var turn = ptx_var_new(b, ptx_u32(0));
     struct patch_source source;
     struct ring_slot slot;
     for_each_tile(b, k->args, &k->s->tiling, &source.origin);
     for_each_chunk(k, &source.channel);
     ptx_for(b, &source.slice, ptx_int(0), ptx_int(k->s->window.taps[AXIS_D]), ptx_int(1));
     {
+        ptx_val team = ptx_get(b, turn);
+        ptx_set(b, turn, ptx_rem(b, ptx_add(b, team, ptx_int(1)), ptx_int(k->s->teams)));
+        ptx_if(b, k->s->teams > 1 ? ptx_eq(b, team, k->me.warp) : ptx_bool(true));
         ring_acquire(b, &cursor, &slot);
         load_patch(b, k->s, k->args, &source, slot.bytes);
         ptx_async_fence(b);
         ptx_mbarrier_arrive(b, slot.full);
+        ptx_else(b);
+        ring_skip(b, &cursor);
+        ptx_end_if(b);
     }
     ptx_end_for(b);
     ptx_end_for(b);
@@ -168,7 +177,7 @@ static void set_up(struct patch_kernel *k)
     ptx_if(b, ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0)));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "w"));
     ring_init(b, &k->s->filters, 1, k->tile->consumers);
-    ring_init(b, &k->s->patches, PATCH_LOADERS, k->tile->consumers);
+    ring_init(b, &k->s->patches, PATCH_LOADERS / k->s->teams, k->tile->consumers);
     ptx_mbarrier_init_fence(b);
     ptx_end_if(b);
     ptx_barrier(b);

@@ -1,7 +1,9 @@
 /* Fills a patch: a swizzled row of 128 bytes of channels for each position, zeros for padding.
- * In each round, a thread works out where one position, or a pair, lies in the input. */
+ * In each round, a thread works out where one position, or a vector of them, lies in the input. */
 #include "base/util.h"
 #include "ops/gemm/patch_kernel.h"
+
+#include <string.h>
 
 enum { UNITS = PATCH_ROW_BYTES / 16 };
 
@@ -70,31 +72,42 @@ static void copy_pixels(const struct loader *l, ptx_val row)
                        ptx_and(b, in_group, ptx_ne(b, offsets[i], ptx_int(-1))));
 }
 
-/* One pixel's 16 bytes from the loads of that many channels. `which` says which of a pair. */
-static ptx_val gather_unit(const struct loader *l, const ptx_val *loads, ptx_val which)
+/* Word number index ^ flip of a vector, where only `flip` is a run-time value. */
+static ptx_val pick_word(ptx_builder *b, ptx_val vector, int index, ptx_val flip)
+{
+    int count = ptx_type_size(ptx_type_of(vector)) / 4;
+    ptx_val words[4], bits = ptx_bitcast(b, vector, ptx_vec(PTX_U32, count)), picked[4];
+    for (int i = 0; i < count; i++)
+        words[i] = ptx_lane(b, bits, i);
+    for (int bit = 1; bit < count; bit *= 2) {
+        ptx_val flipped = ptx_ne(b, ptx_and(b, flip, ptx_int(bit)), ptx_int(0));
+        for (int i = 0; i < count; i++)
+            picked[i] = ptx_select(b, flipped, words[i ^ bit], words[i]);
+        memcpy(words, picked, sizeof words);
+    }
+    return words[index];
+}
+
+/* Word `i` of pixel number index ^ flip, from the loads of a unit's channels. */
+static ptx_val gather_word(const struct loader *l, const ptx_val *loads, int i, int index,
+                           ptx_val flip)
 {
     ptx_builder *b = l->b;
-    ptx_val words[4], is_second = ptx_ne(b, which, ptx_int(0));
-    for (int i = 0; i < 4; i++) {
-        if (l->s->math == PTX_TF32) {
-            ptx_val value = ptx_select(b, is_second, ptx_lane(b, loads[i], l->s->pixel_vector - 1),
-                                       ptx_lane(b, loads[i], 0));
-            words[i] = ptx_convert(b, value, PTX_TF32);
-        } else if (l->s->pixel_vector == 1) {
-            words[i] = ptx_pack(b, &loads[i + i], 2);
-        } else {
-            words[i] = ptx_permute(b, ptx_bitcast(b, loads[i + i], PTX_U32),
-                                   ptx_bitcast(b, loads[i + i + 1], PTX_U32),
-                                   ptx_select(b, is_second, ptx_u32(0x7632), ptx_u32(0x5410)));
-        }
-        words[i] = ptx_bitcast(b, words[i], PTX_U32);
+    if (l->s->math == PTX_TF32) {
+        ptx_val value = ptx_bitcast(b, pick_word(b, loads[i], index, flip), PTX_F32);
+        return ptx_bitcast(b, ptx_convert(b, value, PTX_TF32), PTX_U32);
     }
-    return ptx_pack(b, words, 4);
+    if (l->s->pixel_vector == 1)
+        return ptx_bitcast(b, ptx_pack(b, &loads[i + i], 2), PTX_U32);
+    ptx_val pair = ptx_shr(b, flip, ptx_int(1));
+    ptx_val is_high = ptx_ne(b, ptx_and(b, flip, ptx_int(1)), ptx_int(index % 2));
+    return ptx_permute(b, pick_word(b, loads[i + i], index / 2, pair),
+                       pick_word(b, loads[i + i + 1], index / 2, pair),
+                       ptx_select(b, is_high, ptx_u32(0x7632), ptx_u32(0x5410)));
 }
 
 /* Channels first: a warp reads along a row of each channel in turn, all of them in flight together.
- * Half of the lanes store the second pixel of their pair first, which keeps them off one another's
- * banks. */
+ * Lanes store the pixels of their vector in different orders, to keep off one another's banks. */
 static void transpose_pixels(const struct loader *l, ptx_val row)
 {
     ptx_builder *b = l->b;
@@ -103,33 +116,37 @@ static void transpose_pixels(const struct loader *l, ptx_val row)
     struct input_pixel own = find_input(l, row);
     ptx_val is_full = ptx_le(b, l->source->channel, ptx_int(max64(l->s->group_inputs - count, 0)));
     is_full = ptx_and(b, is_full, ptx_bool(l->s->group_inputs >= count));
-    ptx_ptr first = ptx_at(b, l->x.base, own.offset);
+    ptx_ptr first = ptx_ordered(b, ptx_at(b, l->x.base, own.offset));
     ptx_val loads[PATCH_ROW_BYTES / 2], zero = ptx_zero(ptx_vec(first.element, vector));
     for (int c = 0; c < count; c++)
         loads[c] = ptx_load_or(b, c < in_last ? own.exists : ptx_and(b, own.exists, is_full),
                                tensor_step(b, &l->x, first, AXIS_C, ptx_int(c)), zero);
-    ptx_val swapped = ptx_and(b, ptx_shr(b, ptx_thread_id(b, 0), ptx_int(2)), ptx_int(vector - 1));
+    ptx_warp_barrier(b); /* keeps the assembler from delaying some loads */
+    ptx_val flip = ptx_and(b, ptx_shr(b, row, ptx_int(3)), ptx_int(vector - 1)), words[4];
     for (int unit = 0; unit < UNITS; unit++)
-        for (int i = 0; i < vector; i++) {
-            ptx_val which = ptx_xor(b, swapped, ptx_int(i));
-            ptx_store(b, ptx_as(unit_at(l, ptx_add(b, row, which), ptx_int(unit)), PTX_U32),
-                      gather_unit(l, &loads[unit * count / UNITS], which));
+        for (int index = 0; index < vector; index++) {
+            for (int i = 0; i < 4; i++)
+                words[i] = gather_word(l, &loads[unit * count / UNITS], i, index, flip);
+            ptx_ptr to =
+                unit_at(l, ptx_add(b, row, ptx_xor(b, flip, ptx_int(index))), ptx_int(unit));
+            ptx_store_if(b, ptx_lt(b, row, arg_value(b, l->args, "patch_length")),
+                         ptx_as(to, PTX_U32), ptx_pack(b, words, 4));
         }
 }
 
-/* A slot is a whole number of warps' rounds long, so no store needs a check. */
+/* Whole warps take each round. A slot has room for all that they copy with channels last. */
 void load_patch(ptx_builder *b, const struct patch_spec *s, const struct signature *args,
                 const struct patch_source *source, ptx_ptr slot)
 {
     struct loader l = {b, s, args, source, arg_tensor(b, args, "x"), slot};
     int vector = (int)max64(s->pixel_vector, 1);
+    int team = PATCH_LOADERS / s->teams;
     ptx_val thread =
-        ptx_sub(b, ptx_thread_id(b, 0), ptx_int((int64_t)s->tiling.tile.consumers * WARPGROUP));
+        ptx_and(b, ptx_thread_id(b, 0), ptx_int(s->teams > 1 ? team - 1 : WARPGROUP - 1));
     ptx_val length = arg_value(b, args, "patch_length"), row;
-    if (!s->pixel_vector)
-        length = ptx_and(b, ptx_add(b, length, ptx_int(31)), ptx_int(-32));
-    ptx_for(b, &row, ptx_mul(b, thread, ptx_int(vector)), length,
-            ptx_int((int64_t)PATCH_LOADERS * vector));
+    length =
+        ptx_and(b, ptx_add(b, length, ptx_int(32 * vector - 1)), ptx_int(-32 * (int64_t)vector));
+    ptx_for(b, &row, ptx_mul(b, thread, ptx_int(vector)), length, ptx_int((int64_t)team * vector));
     (s->pixel_vector ? transpose_pixels : copy_pixels)(&l, row);
     ptx_end_for(b);
     if (!s->pixel_vector) {

@@ -23,21 +23,28 @@ struct ring_cursor ring_start(ptx_builder *b, const struct ring *ring)
     return (struct ring_cursor){ring, ptx_var_new(b, ptx_u32(0)), ptx_var_new(b, ptx_u32(0))};
 }
 
+void ring_skip(ptx_builder *b, const struct ring_cursor *cursor)
+{
+    ptx_val index = ptx_get(b, cursor->slot), phase = ptx_get(b, cursor->phase);
+    ptx_val last = ptx_eq(b, index, ptx_int(cursor->ring->slots - 1));
+    ptx_set(b, cursor->slot, ptx_select(b, last, ptx_int(0), ptx_add(b, index, ptx_int(1))));
+    ptx_set(b, cursor->phase, ptx_xor(b, phase, ptx_convert(b, last, PTX_U32)));
+}
+
 /* The producer waits for the phase before the current one, which passes on its first round. */
 static void take_slot(ptx_builder *b, const struct ring_cursor *cursor, enum barrier which,
                       struct ring_slot *slot)
 {
     const struct ring *ring = cursor->ring;
     ptx_val index = ptx_get(b, cursor->slot), phase = ptx_get(b, cursor->phase);
-    ptx_val last = ptx_eq(b, index, ptx_int(ring->slots - 1));
+
     *slot = (struct ring_slot){
         .index = index,
         .bytes =
             ptx_at(b, shared_bytes(b, ring->offset), ptx_mul(b, index, ptx_int(ring->slot_bytes))),
         .full = barrier_of(b, ring, FULL, index),
     };
-    ptx_set(b, cursor->slot, ptx_select(b, last, ptx_int(0), ptx_add(b, index, ptx_int(1))));
-    ptx_set(b, cursor->phase, ptx_xor(b, phase, ptx_convert(b, last, PTX_U32)));
+    ring_skip(b, cursor);
     ptx_mbarrier_wait(b, barrier_of(b, ring, which, index),
                       ptx_xor(b, phase, ptx_int(which == EMPTY)));
 }

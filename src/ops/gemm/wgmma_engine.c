@@ -170,7 +170,7 @@ static void describe(const void *config, char *text, size_t size)
 {
     const struct wgmma_config *c = config;
     const struct wgmma_tile *tile = &c->tile;
-    snprintf(text, size, "%d%s x %d%s x %dB, %d warpgroups, %d resident, %d parts%s",
+    snprintf(text, size, "%d%s x %d%s x %dB, warpgroups %d, resident %d, parts %d%s",
              tile_rows(tile), tile->channels_on_rows ? "ch" : "px", tile->columns,
              tile->channels_on_rows ? "px" : "ch", tile->row_bytes, tile->consumers, c->resident,
              c->splits, c->whole_rows ? ", rows" : "");

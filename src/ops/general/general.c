@@ -196,7 +196,7 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
 
 static void describe(const void *config, char *text, size_t size)
 {
-    snprintf(text, size, "%d channels a thread", ((const struct general_config *)config)->channels);
+    snprintf(text, size, "channels %d", ((const struct general_config *)config)->channels);
 }
 
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)

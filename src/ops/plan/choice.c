@@ -29,10 +29,10 @@ void offer(struct choices *choices, const void *config, size_t size, double micr
     memcpy(choices->best[at].config, config, size);
 }
 
-/* An H100 streams 2.8 TB/s through 132 SMs, and other GPUs are balanced much alike. */
+/* Kernels that read and write reach 85% of the nominal bandwidth. */
 double memory_us(const ptx_target *target, double bytes)
 {
-    return bytes / (21200.0 * target->sm_count);
+    return bytes / (0.85e3 * target->gigabytes_per_s);
 }
 
 int resident_blocks(const ptx_target *target, int threads, int registers, int shared_bytes)

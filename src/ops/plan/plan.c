@@ -17,11 +17,12 @@ ptx_status target_read(ptx_target *ours, const ptx_target *theirs)
     TRY(sized_read(ours, sizeof *ours, theirs, "ptx_target"));
     if (ours->sm < 70 || ours->sm_count < 1 || ours->sm_count > 4096 ||
         ours->shared_per_block < 48 * 1024 || ours->shared_per_sm < ours->shared_per_block ||
-        ours->shared_per_sm > 1 << 24)
+        ours->shared_per_sm > 1 << 24 || ours->gigabytes_per_s < 1)
         return FAIL(PTX_ERROR_INVALID,
-                    "the target has sm %d, %d SMs and %d of %d shared bytes for a block; the least "
-                    "are 70, 1 and 49152",
-                    ours->sm, ours->sm_count, ours->shared_per_block, ours->shared_per_sm);
+                    "the target has sm %d, %d SMs, %d of %d shared bytes for a block, and %d GB/s; "
+                    "the least are 70, 1, 49152 and 1",
+                    ours->sm, ours->sm_count, ours->shared_per_block, ours->shared_per_sm,
+                    ours->gigabytes_per_s);
     return PTX_OK;
 }
 

@@ -70,6 +70,15 @@ int64_t view_flat_stride(const struct view *view, int first)
     return pixels == 1 ? view->stride[AXIS_W] : stride;
 }
 
+struct view view_as_one_row(struct view view)
+{
+    view.stride[AXIS_W] = view_flat_stride(&view, AXIS_D);
+    view.extent[AXIS_W] *= view.extent[AXIS_D] * view.extent[AXIS_H];
+    view.extent[AXIS_D] = view.extent[AXIS_H] = view.rank = 1;
+    view.stride[AXIS_D] = view.stride[AXIS_H] = 0;
+    return view;
+}
+
 struct field_name {
     char text[24];
 };

@@ -38,6 +38,9 @@ int view_vector(const struct view *view, int axis);
 /* If the pixels of axes `first` to W, without C, are evenly spaced, their stride; else 0. */
 int64_t view_flat_stride(const struct view *view, int first);
 
+/* Evenly spaced pixels as one long row, which is better aligned than short ones. */
+struct view view_as_one_row(struct view view);
+
 /* Hands a tensor to a step. Its channels, and strides that follow from them, are compiled in;
  * the rest are sizes. Offsets are 32-bit if they fit, for coordinates that stray from the tensor
  * by up to `overhang` along each axis (NULL: not at all). */

@@ -9,7 +9,7 @@
 
 #include <ptxgen/tensor_core.h>
 
-enum { STAGED_WORDS = 64 }; /* registers that hold loads in flight */
+enum { STAGED_WORDS = 96 }; /* registers that hold loads in flight */
 
 /* One thread's view of a copy. */
 struct walk {
@@ -53,7 +53,7 @@ static struct walk start_walk(ptx_builder *b, const struct box *box, const struc
         walk.room[axis] = ptx_sub(b, end, ptx_convert(b, at[axis], PTX_S32));
     }
     walk.is_active = ptx_eq(b, thread, ptx_int(0));
-    walk.global = tensor_at(b, tensor, at);
+    walk.global = ptx_ordered(b, tensor_at(b, tensor, at));
     walk.channel = cell[AXIS_C];
     walk.shared = box_at(b, box, cell);
     return walk;
@@ -126,7 +126,8 @@ static ptx_ptr channel_of(const struct walk *walk, const struct trip *trip, int 
     return ptx_at(walk->b, trip->shared, ptx_int((int64_t)channel * walk->box->pitch[AXIS_C]));
 }
 
-/* All the loads come before the first store, so that they are in flight together. */
+/* All the loads come before the first store, so that they are in flight together. Without the
+ * barrier the assembler interleaves them, to shorten the lives of their predicates. */
 static void load_through_registers(const struct walk *walk, int first, int count)
 {
     ptx_builder *b = walk->b;
@@ -138,6 +139,7 @@ static void load_through_registers(const struct walk *walk, int first, int count
         for (int part = 0; part < global_parts(box); part++)
             parts[i][part] = ptx_load_or(b, trip.inside[part], trip.global[part], zero);
     }
+    ptx_warp_barrier(b);
     for (int i = 0; i < count; i++) {
         struct trip trip = trip_at(walk, first + i);
         for (int part = 0; part < shared_parts(box); part++)

@@ -58,16 +58,6 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
     box_store(b, &s->to, &to, origin);
 }
 
-/* Evenly spaced pixels become one long row, which is better aligned than short ones. */
-static struct view as_one_row(struct view view)
-{
-    view.stride[AXIS_W] = view_flat_stride(&view, AXIS_D);
-    view.extent[AXIS_W] *= view.extent[AXIS_D] * view.extent[AXIS_H];
-    view.extent[AXIS_D] = view.extent[AXIS_H] = view.rank = 1;
-    view.stride[AXIS_D] = view.stride[AXIS_H] = 0;
-    return view;
-}
-
 /* Both copies must agree on where a cell is, so the load takes the store's skew. */
 static struct repack_spec lay_out(const struct view *from, const struct view *to)
 {
@@ -95,8 +85,8 @@ void append_repack(struct recipe *recipe, struct view *view)
     struct view to = *view;
     to.extent[AXIS_C] = padded_channels(view);
     if (view_flat_stride(&from, AXIS_D) && view_elements(&to) / to.extent[AXIS_N] <= 1 << 30) {
-        from = as_one_row(from);
-        to = as_one_row(to);
+        from = view_as_one_row(from);
+        to = view_as_one_row(to);
     }
     struct repack_spec spec = lay_out(&from, &to);
     char name[32];

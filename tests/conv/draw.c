@@ -4,9 +4,16 @@
 
 #include "check/pattern.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_AXES = 5 };
+
+int64_t setting(const char *name, int64_t otherwise)
+{
+    const char *text = getenv(name);
+    return text ? strtoll(text, NULL, 10) : otherwise;
+}
 
 struct dice dice_for(uint64_t seed, const char *engine, int64_t number)
 {

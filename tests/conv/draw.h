@@ -4,6 +4,9 @@
 
 #include "conv/problems.h"
 
+/* The integer in an environment variable, if it is set. */
+int64_t setting(const char *name, int64_t otherwise);
+
 struct dice {
     uint64_t seed, rolls;
 };

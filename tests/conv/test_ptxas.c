@@ -1,5 +1,5 @@
 /* Every engine goes through ptxas for each target that it supports, on layers of a realistic size:
- * no spills, and no notes of lost speed. */
+ * no spills, and no notes of lost speed. PTXGEN_SWEEP_SEED=N draws other layers. */
 #include "conv/draw.h"
 #include "ops/conv/engine.h"
 #include "support/ptxas.h"
@@ -33,7 +33,7 @@ static bool plan_assembles(const ptx_target *target, const ptx_conv_desc *desc)
 
 static bool find_problem(const char *engine, int number, ptx_conv_desc *desc)
 {
-    struct dice dice = dice_for(0, engine, number);
+    struct dice dice = dice_for((uint64_t)setting("PTXGEN_SWEEP_SEED", 0), engine, number);
     ptx_target target = target_of(sms[number]);
     for (int draws = 0; draws < MAX_DRAWS; draws++) {
         *desc = draw_problem(&dice, IMAGES);

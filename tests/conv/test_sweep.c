@@ -167,12 +167,6 @@ static void sweep_engine(void **state)
         skip();
 }
 
-static int64_t setting(const char *name, int64_t otherwise)
-{
-    const char *text = getenv(name);
-    return text ? strtoll(text, NULL, 10) : otherwise;
-}
-
 int main(int argc, char **argv)
 {
     sweep.seed = setting("PTXGEN_SWEEP_SEED", 0);

@@ -13,6 +13,7 @@ struct patch_config {
     struct wgmma_tile tile;
     int32_t widest_strip; /* 0: whole rows */
     int32_t pixel_vector, lag;
+    int32_t spared_kib; /* of shared memory, left to L1, where loads in flight wait */
 };
 
 static int32_t lead_of(const struct conv_problem *p, const struct patch_config *c)
@@ -30,12 +31,20 @@ static int64_t shared_extent(const struct conv_problem *p, int axis, int64_t lea
     return max64(max64(outputs, min64(span, lead + p->x.extent[axis])), span - max64(lead, 0));
 }
 
+/* Long rows can afford the gaps that let TMA write them. */
+static bool prefers_planes(const struct conv_problem *p)
+{
+    return can_drain_planes(p) && p->y.extent[AXIS_W] >= (int64_t)8 * PLANE_CHUNK;
+}
+
 static struct flat_pixels flatten(const struct conv_problem *p, const struct patch_config *c)
 {
     int64_t width = p->y.extent[AXIS_W], lead = lead_of(p, c),
             unit = c->pixel_vector ? max64(c->pixel_vector, 2) : 1;
     struct flat_pixels flat = {round_up(shared_extent(p, AXIS_W, lead), unit),
                                shared_extent(p, AXIS_H, p->window.pad[AXIS_H]), 1, width};
+    if (prefers_planes(p))
+        flat.pitch = round_up(flat.pitch, PLANE_CHUNK);
     if (c->widest_strip) {
         flat.strip_width = round_up(ceil_div(width, ceil_div(width, c->widest_strip)), unit);
         flat.strips = ceil_div(width, flat.strip_width);
@@ -75,8 +84,8 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
     s.patches = (struct ring){s.teams + 1, (int32_t)rows * PATCH_ROW_BYTES};
     s.filters.offset = s.patches.slots * s.patches.slot_bytes;
     s.filters.slot_bytes = tile_rows(tile) * PATCH_ROW_BYTES;
-    int room = target->shared_per_block - s.filters.offset - chunk_buffer_bytes(&s.writer, tile) -
-               s.patches.slots * RING_BARRIER_BYTES;
+    int room = target->shared_per_block - 1024 * c->spared_kib - s.filters.offset -
+               chunk_buffer_bytes(&s.writer, tile) - s.patches.slots * RING_BARRIER_BYTES;
     s.filters.slots = (int32_t)min64(max64(room, 0) / (s.filters.slot_bytes + RING_BARRIER_BYTES),
                                      MAX_FILTER_SLOTS);
     s.writer.offset = s.filters.offset + s.filters.slots * s.filters.slot_bytes;
@@ -122,13 +131,16 @@ static void consider(const struct packed_problem *packed, struct patch_config c,
         return;
     if (choices->specialize)
         c.tile.columns = columns_for_waves(p, c.tile, positions, choices->target->sm_count);
+    if (prefers_planes(p))
+        c.tile.columns = (int32_t)round_up(c.tile.columns, PLANE_CHUNK);
     int registers = (int)max64(tile_sums(&c.tile), (int64_t)32 * c.pixel_vector) + 40;
     if (!resident_blocks(choices->target, (c.tile.consumers + 1) * WARPGROUP, registers, 0))
         return;
     for (c.lag = 0; c.lag <= (c.tile.consumers == 2 && window_taps(&p->window) > 1 ? 2 : 0);
          c.lag += 2) {
         struct patch_spec s = lay_out(p, &c, choices->target, choices->specialize);
-        if (s.filters.slots >= 3 + c.lag && count_tiles(&s.tiling, positions) <= 1 << 30)
+        if (s.filters.slots >= (window_taps(&p->window) > 1 ? 3 : 2) + c.lag &&
+            count_tiles(&s.tiling, positions) <= 1 << 30)
             offer(choices, &c, sizeof c,
                   packed->microseconds + estimate(p, &c, &s, choices->target));
     }
@@ -177,7 +189,8 @@ static void list_strips(const struct packed_problem *packed, struct patch_config
         c.widest_strip = strips[i];
         for (c.pixel_vector = (int32_t)min64(widest, 2); c.pixel_vector <= widest;
              c.pixel_vector += 2)
-            consider(packed, c, choices);
+            for (c.spared_kib = c.pixel_vector ? 96 : 0; c.spared_kib >= 0; c.spared_kib -= 32)
+                consider(packed, c, choices);
     }
 }
 
@@ -220,9 +233,9 @@ static const char *list_pointwise(const struct conv_problem *p, struct choices *
 static void describe(const void *config, char *text, size_t size)
 {
     const struct patch_config *c = config;
-    snprintf(text, size, "%dch x %dpx, warpgroups %d, strip %d, vector %d, lag %d",
+    snprintf(text, size, "%dch x %dpx, groups %d, strip %d, vector %d, lag %d, L1 +%d",
              tile_rows(&c->tile), tile_columns(&c->tile), c->tile.consumers, c->widest_strip,
-             c->pixel_vector, c->lag);
+             c->pixel_vector, c->lag, c->spared_kib);
 }
 
 static void append(const struct conv_problem *original, const void *config, struct recipe *recipe)

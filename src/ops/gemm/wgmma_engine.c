@@ -78,7 +78,7 @@ static void consider(const struct packed_problem *packed, const struct wgmma_con
     if (tile_rows(tile) > 256 || tile_sums(tile) > MAX_SUMS)
         return;
     struct wgmma_spec s = lay_out(p, c, target);
-    int sums = tile_sums(tile) * (s.folds ? 2 : 1), spare = s.writer.drain == DRAIN_TMA ? 32 : 40;
+    int sums = tile_sums(tile) * (s.folds ? 2 : 1), spare = drains_by_tma(&s.writer) ? 32 : 40;
     int64_t blocks = count_tiles(&s.tiling, conv_pixels(p)) * c->splits;
     if (s.writer.drain == DRAIN_NONE || s.ring.slots < 3 || blocks > 1 << 30 || sums > MAX_SUMS ||
         resident_blocks(target, wgmma_threads(tile), sums + spare, 0) < c->resident ||

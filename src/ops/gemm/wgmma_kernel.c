@@ -188,7 +188,7 @@ static void set_up(struct wgmma_kernel *k)
     ptx_if(b, ptx_eq(b, ptx_thread_id(b, 0), ptx_int((int64_t)k->tile->consumers * WARPGROUP)));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "x"));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "w"));
-    if (k->s->writer.drain == DRAIN_TMA)
+    if (drains_by_tma(&k->s->writer))
         ptx_tensor_map_prefetch(b, arg_value(b, k->args, "y"));
     ring_init(b, &k->s->ring, 1, k->tile->consumers);
     ptx_mbarrier_init_fence(b);

@@ -9,6 +9,16 @@ static bool has_aligned_channels(const struct conv_problem *p)
     return tma_takes(&p->y) && conv_group_outputs(p) * ptx_type_size(p->y.type) % 16 == 0;
 }
 
+bool can_drain_planes(const struct conv_problem *p)
+{
+    struct view turned = p->y;
+    turned.extent[AXIS_C] = p->y.extent[AXIS_W];
+    turned.stride[AXIS_C] = p->y.stride[AXIS_W];
+    turned.extent[AXIS_W] = p->y.extent[AXIS_C];
+    turned.stride[AXIS_W] = p->y.stride[AXIS_C];
+    return p->y.rank == 1 && p->y.stride[AXIS_W] == 1 && tma_takes(&turned);
+}
+
 static enum drain drain_for(const struct conv_problem *p, const struct wgmma_tile *tile,
                             const struct flat_pixels *flat)
 {
@@ -19,6 +29,8 @@ static enum drain drain_for(const struct conv_problem *p, const struct wgmma_til
         return DRAIN_TMA;
     if (!tile->channels_on_rows)
         return DRAIN_NONE;
+    if (can_drain_planes(p) && (flat->pitch | tile->columns) % PLANE_CHUNK == 0)
+        return DRAIN_PLANES;
     return !halves ? DRAIN_SUMS : has_aligned_channels(p) ? DRAIN_CHANNELS : DRAIN_PIXELS;
 }
 
@@ -27,10 +39,16 @@ static int32_t swizzled_row_bytes(const struct conv_problem *p, const struct wgm
 {
     int size = ptx_type_size(p->y.type), bytes = tile->columns * size;
     if (tile->channels_on_rows)
-        return BLOCK_ROWS * size;
+        return 128;
     if (tile->columns >= conv_group_outputs(p))
         return bytes > 64 ? 128 : bytes > 32 ? 64 : 32;
     return bytes % 32 ? 0 : (int32_t)min64(lowest_bit(bytes), 128);
+}
+
+/* Whether the tile's columns become a chunk's rows. */
+static bool is_transposed(const struct writer *writer, const struct wgmma_tile *tile)
+{
+    return tile->channels_on_rows && writer->drain != DRAIN_PLANES;
 }
 
 struct writer writer_of(const struct conv_problem *p, const struct wgmma_tile *tile,
@@ -41,12 +59,14 @@ struct writer writer_of(const struct conv_problem *p, const struct wgmma_tile *t
     struct writer writer = {
         .epilogue = p->epilogue,
         .drain = drain_for(p, tile, flat),
-        .chunk_pixels = tile->channels_on_rows ? (int32_t)balanced : BLOCK_ROWS,
+        .chunk_rows = BLOCK_ROWS,
         .swizzle = whole_rows ? 0 : swizzled_row_bytes(p, tile),
         .pixel_vector = pairs && tile->channels_on_rows ? 2 : 1,
         .group_outputs = (int32_t)conv_group_outputs(p),
         .ragged = conv_group_outputs(p) % tile_channels(tile) != 0,
     };
+    if (is_transposed(&writer, tile))
+        writer.chunk_rows = (int32_t)balanced;
     writer.chunk_row_bytes = whole_rows ? tile->columns * ptx_type_size(p->y.type) : writer.swizzle;
     if (!writer.chunk_row_bytes || (whole_rows && tile->channels_on_rows))
         writer.drain = DRAIN_NONE;
@@ -55,10 +75,10 @@ struct writer writer_of(const struct conv_problem *p, const struct wgmma_tile *t
 
 static int chunk_bytes(const struct writer *writer)
 {
-    return writer->drain == DRAIN_SUMS ? 0 : writer->chunk_pixels * writer->chunk_row_bytes;
+    return writer->drain == DRAIN_SUMS ? 0 : writer->chunk_rows * writer->chunk_row_bytes;
 }
 
-static int chunk_channels(const struct writer *writer)
+static int chunk_width(const struct writer *writer)
 {
     return writer->chunk_row_bytes / ptx_type_size(writer->epilogue.type);
 }
@@ -71,23 +91,40 @@ int chunk_buffer_bytes(const struct writer *writer, const struct wgmma_tile *til
 double writer_clocks(const struct writer *writer, const struct wgmma_tile *tile)
 {
     double bytes = tile_rows(tile) * tile_columns(tile) * ptx_type_size(writer->epilogue.type);
-    double rate = writer->drain == DRAIN_TMA        ? 64
+    double rate = drains_by_tma(writer)             ? 64
                   : writer->drain == DRAIN_CHANNELS ? 32
                                                     : 12 * writer->pixel_vector;
     return 300 + bytes / rate;
 }
 
+static ptx_tensor_map_desc pixel_map(const struct conv_problem *p, const struct writer *writer)
+{
+    ptx_tensor_map_desc map = map_over(p->y.type, 3, writer->swizzle);
+    map_axis(&map, 0, writer->group_outputs, 1, chunk_width(writer));
+    map_axis(&map, 1, p->groups, writer->group_outputs, 1);
+    map_axis(&map, 2, conv_pixels(p), view_flat_stride(&p->y, AXIS_N), writer->chunk_rows);
+    return map;
+}
+
+static ptx_tensor_map_desc plane_map(const struct conv_problem *p, const struct writer *writer)
+{
+    const struct view *y = &p->y;
+    ptx_tensor_map_desc map = map_over(y->type, 4, writer->swizzle);
+    map_axis(&map, 0, y->extent[AXIS_W], 1, chunk_width(writer));
+    map_axis(&map, 1, writer->group_outputs, y->stride[AXIS_C], writer->chunk_rows);
+    map_axis(&map, 2, p->groups, writer->group_outputs * y->stride[AXIS_C], 1);
+    map_axis(&map, 3, y->extent[AXIS_N], y->stride[AXIS_N], 1);
+    return map;
+}
+
 void step_writer(struct step *step, const struct conv_problem *p, const struct writer *writer)
 {
     step_epilogue(step, &p->epilogue);
-    if (writer->drain != DRAIN_TMA) {
+    if (!drains_by_tma(writer)) {
         step_tensor(step, "y", &p->y, true, (int64_t[AXES]){[AXIS_C] = 256});
         return;
     }
-    ptx_tensor_map_desc map = map_over(p->y.type, 3, writer->swizzle);
-    map_axis(&map, 0, writer->group_outputs, 1, chunk_channels(writer));
-    map_axis(&map, 1, p->groups, writer->group_outputs, 1);
-    map_axis(&map, 2, conv_pixels(p), view_flat_stride(&p->y, AXIS_N), writer->chunk_pixels);
+    ptx_tensor_map_desc map = (writer->drain == DRAIN_TMA ? pixel_map : plane_map)(p, writer);
     step_tensor_map(step, "y", &map, p->y.place);
 }
 
@@ -138,7 +175,7 @@ static void store_matrices(const struct writer_state *w, const struct chunk *chu
     ptx_builder *b = w->b;
     ptx_val lane = w->me->lane, second = count == 4 ? ptx_shr(b, lane, ptx_int(4)) : ptx_u32(0);
     ptx_ptr to;
-    if (w->tile->channels_on_rows) {
+    if (is_transposed(w->writer, w->tile)) {
         ptx_val pixel = ptx_mad(b, second, ptx_int(8), ptx_and(b, lane, ptx_int(7)));
         ptx_val lower = ptx_and(b, ptx_shl(b, lane, ptx_int(1)), ptx_int(16));
         to = chunk_at(w, chunk, pixel, ptx_mad(b, w->me->warp, ptx_int(32), lower));
@@ -148,7 +185,7 @@ static void store_matrices(const struct writer_state *w, const struct chunk *chu
         to = chunk_at(w, chunk, pixel,
                       ptx_mad(b, second, ptx_int(16), ptx_int((int64_t)16 * group)));
     }
-    ptx_stmatrix(b, to, ptx_pack(b, pairs, count), w->tile->channels_on_rows);
+    ptx_stmatrix(b, to, ptx_pack(b, pairs, count), is_transposed(w->writer, w->tile));
 }
 
 static void store_floats(const struct writer_state *w, const struct chunk *chunk, ptx_val pair,
@@ -185,16 +222,16 @@ static void take_buffer(const struct writer_state *w, ptx_ptr *buffer)
     ptx_set(b, w->buffer, ptx_xor(b, turn, ptx_int(1)));
 }
 
-/* With pixels on the columns, a last short chunk moves back and writes some outputs twice. */
+/* Transposed, a last short chunk moves back and writes some outputs twice. */
 static void write_block_in_chunks(const struct writer_state *w, const struct tile_origin *origin,
                                   ptx_val row, const ptx_var *sums)
 {
     ptx_builder *b = w->b;
     int columns = w->tile->columns;
-    bool on_rows = w->tile->channels_on_rows;
-    int width = on_rows ? w->writer->chunk_pixels : chunk_channels(w->writer);
+    bool on_rows = w->tile->channels_on_rows, transposed = is_transposed(w->writer, w->tile);
+    int width = transposed ? w->writer->chunk_rows : chunk_width(w->writer);
     for (int done = 0; done < columns; done += width) {
-        int first = on_rows ? (int)min64(done, columns - width) : done;
+        int first = transposed ? (int)min64(done, columns - width) : done;
         ptx_val column = ptx_add(b, w->me->first_column, ptx_int(first));
         struct chunk chunk = {origin, sums + first / 2};
         chunk.pixel = ptx_add(b, origin->pixel, on_rows ? column : row);

@@ -10,11 +10,16 @@
 #include "ops/gemm/flat_pixels.h"
 #include "ops/gemm/wgmma_tile.h"
 
-enum { WRITER_BUFFERS = 2 }; /* for each consumer */
+enum {
+    WRITER_BUFFERS = 2, /* for each consumer */
+    PLANE_CHUNK = 64,   /* pixels */
+};
 
 enum drain {
     DRAIN_NONE,     /* this tile cannot be written */
     DRAIN_TMA,      /* channels last with no gaps: one store, which the warpgroup need not await */
+    DRAIN_PLANES,   /* channels first, in aligned rows: the same, from a chunk of channels by pixels
+                     */
     DRAIN_CHANNELS, /* channels last: 16 bytes of a pixel for each thread */
     DRAIN_PIXELS,   /* any strides: a pixel or two for each lane, channel by channel */
     DRAIN_SUMS,     /* no chunks: straight from the registers, where f32 fills whole sectors */
@@ -24,13 +29,16 @@ enum drain {
 struct writer {
     struct epilogue epilogue;
     uint32_t drain;
-    int32_t chunk_pixels, chunk_row_bytes;
+    int32_t chunk_rows, chunk_row_bytes;
     int32_t swizzle;      /* chunk_row_bytes, or 0 */
     int32_t pixel_vector; /* neighbouring pixels in one store: 1 or 2 */
     int32_t offset;       /* in dynamic shared memory */
     int32_t group_outputs;
     int32_t ragged; /* the last tile of a group has too few channels */
 };
+
+/* Whether DRAIN_PLANES serves, if the pitch and the columns are multiples of PLANE_CHUNK. */
+bool can_drain_planes(const struct conv_problem *p);
 
 /* With `whole_rows`, a chunk spans the tile's channels, which suits counts that are not a multiple
  * of 64. */
@@ -43,6 +51,11 @@ double writer_clocks(const struct writer *writer, const struct wgmma_tile *tile)
 
 /* The step also needs step_flat_pixels. */
 void step_writer(struct step *step, const struct conv_problem *p, const struct writer *writer);
+
+static inline bool drains_by_tma(const struct writer *writer)
+{
+    return writer->drain == DRAIN_TMA || writer->drain == DRAIN_PLANES;
+}
 
 /* A consumer's state while it generates. */
 struct writer_state {

@@ -27,12 +27,20 @@ static void wait_for_warpgroup(const struct writer_state *w)
     ptx_named_barrier(w->b, ptx_add(w->b, w->me->index, ptx_int(1)), WARPGROUP);
 }
 
+static ptx_tma_box box_of_chunk(const struct writer_state *w, const struct chunk *chunk)
+{
+    ptx_val map = arg_value(w->b, w->args, "y"), group = chunk->origin->group;
+    if (w->writer->drain == DRAIN_TMA)
+        return (ptx_tma_box){map, 3, .at = {chunk->channel, group, chunk->pixel}};
+    struct flat_pixel pixel = locate_pixel(w->b, w->args, chunk->pixel);
+    return (ptx_tma_box){map, 4, .at = {pixel.at[AXIS_W], chunk->channel, group, pixel.at[AXIS_N]}};
+}
+
 /* The one barrier both publishes this chunk and tells that the other buffer has drained. */
 static void drain_by_tma(const struct writer_state *w, const struct chunk *chunk)
 {
     ptx_builder *b = w->b;
-    ptx_tma_box box = {arg_value(b, w->args, "y"), 3,
-                       .at = {chunk->channel, chunk->origin->group, chunk->pixel}};
+    ptx_tma_box box = box_of_chunk(w, chunk);
     ptx_async_fence(b);
     finish_writing(w);
     wait_for_warpgroup(w);
@@ -44,7 +52,7 @@ static void drain_by_tma(const struct writer_state *w, const struct chunk *chunk
 
 void finish_writing(const struct writer_state *w)
 {
-    if (w->writer->drain != DRAIN_TMA)
+    if (!drains_by_tma(w->writer))
         return;
     ptx_if(w->b, w->me->is_leader);
     ptx_bulk_wait_read(w->b, 0);
@@ -53,7 +61,7 @@ void finish_writing(const struct writer_state *w)
 
 static ptx_val in_chunk(const struct writer_state *w, ptx_val row, int last_row)
 {
-    int rows = w->writer->chunk_pixels;
+    int rows = w->writer->chunk_rows;
     return last_row < rows ? ptx_bool(true) : ptx_lt(w->b, row, ptx_int(rows));
 }
 
@@ -77,7 +85,7 @@ static void drain_by_channels(const struct writer_state *w, const struct chunk *
     ptx_val values[BLOCK_ROWS / ROWS_AT_ONCE];
     int count = 0;
     wait_for_warpgroup(w);
-    for (int first = 0; first < w->writer->chunk_pixels; first += ROWS_AT_ONCE, count++) {
+    for (int first = 0; first < w->writer->chunk_rows; first += ROWS_AT_ONCE, count++) {
         ptx_val row = ptx_add(b, own, ptx_int(first)),
                 inside = in_chunk(w, row, first + ROWS_AT_ONCE - 1);
         values[count] = load_unit(w, chunk, row, unit, inside);
@@ -96,7 +104,7 @@ static void drain_by_pixels(const struct writer_state *w, const struct chunk *ch
     int vector = w->writer->pixel_vector;
     ptx_val channel = ptx_mad(b, w->me->warp, ptx_int(16), chunk->channel);
     ptx_warp_barrier(b);
-    for (int first = 0; first < w->writer->chunk_pixels; first += 32 * vector) {
+    for (int first = 0; first < w->writer->chunk_rows; first += 32 * vector) {
         ptx_val row = ptx_mad(b, w->me->lane, ptx_int(vector), ptx_int(first));
         ptx_val inside = in_chunk(w, row, first + 32 * vector - 1), units[2][2], pixels[2];
         struct target target =
@@ -118,7 +126,7 @@ static void drain_by_pixels(const struct writer_state *w, const struct chunk *ch
 
 void drain_chunk(const struct writer_state *w, const struct chunk *chunk)
 {
-    if (w->writer->drain == DRAIN_TMA)
+    if (drains_by_tma(w->writer))
         drain_by_tma(w, chunk);
     else if (w->writer->drain == DRAIN_CHANNELS)
         drain_by_channels(w, chunk);

@@ -209,25 +209,38 @@ void stream_fetch(const struct stream *s, const ptx_val origin[AXES], ptx_val bu
         fetch_async(s, origin, buffer);
 }
 
-/* Lane i of each of a unit's loads belongs to its pixel i. */
-static void land_unit(const struct cursor *c, const ptx_var *held, ptx_val buffer)
+/* A unit of two 16-bit pixels. If all threads stored their first one together, they would share
+ * half of the banks; so every other four start with the second. */
+static void land_pixel_pair(const struct cursor *c, const ptx_var *held, ptx_ptr to)
 {
+    enum { LOW_HALVES = 0x5410, TO_HIGH_HALVES = 0x2222 };
     ptx_builder *b = c->b;
-    int loads = loads_in_unit(c->box);
-    for (int pixel = 0; pixel < c->box->unit[AXIS_W]; pixel++) {
-        ptx_val channels[8], along = ptx_int((int64_t)pixel * c->box->pitch[AXIS_W]);
-        for (int i = 0; i < loads; i++)
-            channels[i] = ptx_lane(b, ptx_get(b, held[i]), pixel);
-        ptx_store_if(b, is_in_box(c), ptx_at(b, shared_cell(c, buffer), along),
-                     ptx_pack(b, channels, loads));
+    ptx_val pixel = ptx_and(b, ptx_shr(b, ptx_thread_id(b, 0), ptx_int(2)), ptx_int(1));
+    for (int turn = 0; turn < 2; turn++, pixel = ptx_xor(b, pixel, ptx_int(1))) {
+        ptx_val selector = ptx_mad(b, pixel, ptx_int(TO_HIGH_HALVES), ptx_int(LOW_HALVES));
+        ptx_val words[4];
+        for (int i = 0; i < 8; i += 2)
+            words[i / 2] = ptx_permute(b, ptx_bitcast(b, ptx_get(b, held[i]), PTX_U32),
+                                       ptx_bitcast(b, ptx_get(b, held[i + 1]), PTX_U32), selector);
+        ptx_ptr row = ptx_at(b, to, ptx_mul(b, pixel, ptx_int(c->box->pitch[AXIS_W])));
+        ptx_store_if(b, is_in_box(c), ptx_as(row, PTX_U32), ptx_pack(b, words, 4));
     }
+}
+
+static void land_pixel(const struct cursor *c, const ptx_var *held, ptx_ptr to)
+{
+    ptx_val channels[8];
+    for (int i = 0; i < loads_in_unit(c->box); i++)
+        channels[i] = ptx_get(c->b, held[i]);
+    ptx_store_if(c->b, is_in_box(c), to, ptx_pack(c->b, channels, loads_in_unit(c->box)));
 }
 
 void stream_land(const struct stream *s, ptx_val buffer)
 {
     struct cursor c = first_trip(s->b, s->box);
     for (int i = 0; i < stream_held(s->box); i += loads_in_unit(s->box), next_trip(&c))
-        land_unit(&c, &s->held[i], buffer);
+        (s->box->unit[AXIS_W] == 2 ? land_pixel_pair : land_pixel)(&c, &s->held[i],
+                                                                   shared_cell(&c, buffer));
     if (!stream_held(s->box))
         ptx_copy_wait(s->b, 0);
 }

@@ -12,8 +12,9 @@
 
 enum { STREAM_MAX_HELD = 64 };
 
-/* Origins along the tensor's vector axis must be multiples of `vector`, as must the extent. The
- * channels of a planar box, and the pixels of the other kind, start in different banks. */
+/* Origins along the tensor's vector axis must be multiples of `vector`, as must the extent. A
+ * transposed vector has at most 4 bytes. The channels of a planar box, and the pixels of the other
+ * kind, start in different banks. */
 struct box planar_box(const struct view *view, const int32_t extent[AXES], int vector);
 struct box pixel_major_box(const struct view *view, const int32_t extent[AXES], int vector);
 

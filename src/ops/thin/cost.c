@@ -12,25 +12,38 @@ struct work {
     double issued, shared, arithmetic, bytes;
 };
 
-/* Short runs waste parts of sectors, the more so if they have a halo. */
-static void add_copy(struct work *work, const struct box *box, const struct view *view, int warps,
-                     double times)
+/* The bytes of a box that are inside its tensor, and how they lie there. */
+struct footprint {
+    double bytes, run;
+    double ragged; /* the share of the runs' ends that lie inside a sector */
+};
+
+static struct footprint footprint_of(const struct box *box, const struct view *view)
 {
-    double bytes = ptx_type_size(box->type), run = bytes;
+    int64_t size = ptx_type_size(box->type), run = size, offsets = SECTOR_BYTES;
+    double bytes = (double)size;
     bool contiguous = true;
     for (int level = 0; level < AXES; level++) {
         int axis = box_copy_axis(box, level);
-        double cells = (double)min64(box->extent[axis], view->extent[axis]);
-        bytes *= cells;
+        int64_t cells = min64(box->extent[axis], view->extent[axis]);
+        bytes *= (double)cells;
         run *= contiguous ? cells : 1;
+        offsets |= contiguous || view->extent[axis] == 1 ? 0 : view->stride[axis] * size;
         contiguous &= box->extent[axis] >= view->extent[axis];
     }
+    return (struct footprint){bytes, (double)run,
+                              1 - (double)lowest_bit(offsets | run) / SECTOR_BYTES};
+}
+
+/* Short runs waste parts of sectors and of DRAM bursts. */
+static void add_copy(struct work *work, const struct box *box, struct footprint print, int warps,
+                     double times)
+{
     double accesses = (double)warps * (stream_held(box) ? stream_held(box) : box_trips(box));
-    bool aligned = box->vector_axis == AXIS_C && (int64_t)run % SECTOR_BYTES == 0;
-    work->issued += times * (35.0 * warps + 6 * accesses);
-    work->shared +=
-        times * (accesses + 2 * bytes / LINE_BYTES + bytes / (run < LINE_BYTES ? run : LINE_BYTES));
-    work->bytes += times * bytes * (1 + (aligned ? 0.5 : 1) * SECTOR_BYTES / run);
+    double lines = print.bytes / LINE_BYTES + print.ragged * print.bytes / print.run;
+    work->issued += times * (35.0 * warps + 5 * accesses);
+    work->shared += times * (accesses + print.bytes / LINE_BYTES + lines);
+    work->bytes += times * print.bytes * (1 + SECTOR_BYTES / print.run);
 }
 
 /* How many times slower than at best a load of inputs is. */
@@ -69,7 +82,9 @@ static double lone_clocks(const struct thin *t, const struct work *work, int war
 {
     enum { FETCH_CLOCKS = 1500, BARRIER_CLOCKS = 150 };
     double computing = 4 * work->issued / warps + BARRIER_CLOCKS * (t->chunks + 1);
-    double fetching = t->chunks * (FETCH_CLOCKS + stream_bytes(&t->in) / 40.0);
+    double fetching = t->chunks * (FETCH_CLOCKS + stream_bytes(&t->in) / 24.0);
+    if (!t->config.persistent)
+        computing += 1000;
     if (t->config.buffers == 2 || stream_held(&t->in))
         return overlapped(computing, fetching);
     return computing + fetching;
@@ -89,8 +104,10 @@ double thin_microseconds(const struct conv_problem *p, const struct thin *t,
     struct work work = {0};
     struct view x = p->x;
     x.extent[AXIS_W] *= t->merged;
-    add_copy(&work, &t->in, &x, warps, t->chunks);
-    add_copy(&work, &t->out, &p->y, warps, 1);
+    struct footprint out = footprint_of(&t->out, &p->y);
+    add_copy(&work, &t->in, footprint_of(&t->in, &x), warps, t->chunks);
+    add_copy(&work, &t->out, out, warps, 1);
+    work.bytes += (t->config.persistent ? 700 : 300) * out.ragged * out.bytes / out.run;
     add_jobs(&work, t, warps);
 
     int64_t tiles = thin_tiles(p, t), walkers = thin_walkers(p, t, target);
@@ -103,7 +120,8 @@ double thin_microseconds(const struct conv_problem *p, const struct thin *t,
     double memory = memory_us(target, moved) * CLOCKS_PER_US;
     double waiting =
         lone_clocks(t, &work, warps) * turns * (double)ceil_div((int64_t)blocks, t->resident);
-    double filling = 1500 + blocks * (t->places_offset - t->filter_offset) / 12.0;
-    double clocks = overlapped(overlapped(busy * turns * blocks, waiting), memory);
-    return LAUNCH_US + (filling + clocks) / CLOCKS_PER_US;
+    double filling = blocks * (t->places_offset - t->filter_offset) / (12.0 * t->weights_in_load);
+    double walking = busy * turns * blocks + (t->config.persistent ? 0 : filling);
+    double clocks = overlapped(overlapped(walking, waiting), memory);
+    return LAUNCH_US + (1500 + (t->config.persistent ? filling : 0) + clocks) / CLOCKS_PER_US;
 }

@@ -40,12 +40,15 @@ static int32_t part_length(const struct search *s, int axis, int unit, int64_t m
 
 static void consider(struct search *s)
 {
+    struct thin_config *c = &s->config;
     struct thin t;
-    for (s->config.buffers = 1; s->config.buffers <= 2; s->config.buffers++) {
-        if (!thin_lay_out(s->p, &s->config, s->choices->target, &t))
+    for (c->buffers = 1; c->buffers <= 2; c->buffers++) {
+        if (!thin_lay_out(s->p, c, s->choices->target, &t))
             return;
-        offer(s->choices, &s->config, sizeof s->config,
-              thin_microseconds(s->p, &t, s->choices->target));
+        int may_be_brief = c->buffers == 1 || t.chunks > 1;
+        for (t.config.persistent = 1; t.config.persistent >= !may_be_brief; t.config.persistent--)
+            offer(s->choices, &t.config, sizeof t.config,
+                  thin_microseconds(s->p, &t, s->choices->target));
     }
 }
 
@@ -113,21 +116,26 @@ static void try_strips(struct search *s)
     }
 }
 
-/* Tries the two widest jobs that share out a bundle's outputs evenly. */
+/* The most blocks, up to `most`, in jobs that share out a bundle's outputs evenly. */
+static int32_t even_blocks(const struct search *s, int most)
+{
+    int64_t all = ceil_div(min64(s->bundle.outputs, s->p->y.extent[AXIS_C]), THIN_BLOCK);
+    while (!is_lone_bundle(s) && all % most)
+        most--;
+    return (int32_t)ceil_div(all, ceil_div(all, most));
+}
+
+/* Tries the widest job, and one half as wide. */
 static void search_jobs(const struct conv_problem *p, struct choices *choices, bool gathers)
 {
+    struct search s = {p, choices, thin_bundle(p), {.gathers = gathers}};
     if (!is_wanted(choices, thin_least_microseconds(p, choices->target)))
         return;
-    struct search s = {p, choices, thin_bundle(p), {.gathers = gathers}};
-    int64_t all = ceil_div(min64(s.bundle.outputs, p->y.extent[AXIS_C]), THIN_BLOCK);
-    for (int blocks = gathers ? 8 : 4, tried = 0; blocks >= 1 && tried < 2; blocks--) {
-        bool even =
-            is_lone_bundle(&s) ? ceil_div(all, ceil_div(all, blocks)) == blocks : all % blocks == 0;
-        s.config.blocks = blocks;
-        if (even)
-            try_strips(&s);
-        tried += even;
-    }
+    int widest = s.config.blocks = even_blocks(&s, gathers ? 8 : 4);
+    try_strips(&s);
+    s.config.blocks = even_blocks(&s, (widest + 1) / 2);
+    if (s.config.blocks < widest)
+        try_strips(&s);
 }
 
 static const char *common_needs(const struct conv_problem *p, const ptx_target *target)
@@ -179,9 +187,10 @@ static void describe(const void *config, char *text, size_t size)
 {
     const struct thin_config *c = config;
     const int32_t *positions = c->positions;
-    snprintf(text, size, "%dx%dx%dx%d strips of %d, %dx%d outputs, %d inputs%s", positions[AXIS_N],
-             positions[AXIS_D], positions[AXIS_H], positions[AXIS_W], c->rows, positions[AXIS_C],
-             c->blocks * THIN_BLOCK, c->chunk, c->buffers == 1 ? "" : ", doubled");
+    snprintf(text, size, "%dx%dx%dx%d strips of %d, %dx%d outputs, %d inputs%s%s",
+             positions[AXIS_N], positions[AXIS_D], positions[AXIS_H], positions[AXIS_W], c->rows,
+             positions[AXIS_C], c->blocks * THIN_BLOCK, c->chunk, c->buffers == 1 ? "" : " x2",
+             c->persistent ? "" : ", one tile");
 }
 
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)

@@ -6,7 +6,6 @@ enum {
     LONGEST_BOX = 1 << 17, /* cells along an axis, which is more than fit */
     MAX_FETCH_TRIPS = 32,
     MAX_STORE_TRIPS = 256,
-    TRANSPOSED_PIXELS = 2, /* in a load; with more, a warp's stores would share few banks */
 };
 
 struct channel_set thin_bundle(const struct conv_problem *p)
@@ -55,7 +54,8 @@ int64_t thin_tiles(const struct conv_problem *p, const struct thin *t)
 
 int64_t thin_walkers(const struct conv_problem *p, const struct thin *t, const ptx_target *target)
 {
-    return min64(thin_tiles(p, t), max64((int64_t)t->resident * target->sm_count / t->slabs, 1));
+    int64_t tiles = thin_tiles(p, t), room = (int64_t)t->resident * target->sm_count / t->slabs;
+    return t->config.persistent ? min64(tiles, max64(room, 1)) : tiles;
 }
 
 static void lay_out_output(const struct conv_problem *p, struct thin *t)
@@ -95,7 +95,7 @@ static void lay_out_input(const struct conv_problem *p, struct thin *t)
     int axis = box_vector_axis(&x), vector = view_vector(&x, axis);
     int64_t apart = (int64_t)tile[AXIS_W] * p->window.stride[AXIS_W] * t->merged;
     if (axis == AXIS_W)
-        vector = (int)lowest_bit(vector | apart | (c->gathers ? 0 : TRANSPOSED_PIXELS));
+        vector = (int)lowest_bit(vector | apart | (c->gathers ? 0 : thin_terms_in_word(t)));
     int64_t unit = axis == AXIS_W ? vector : 1, left = -(int64_t)p->window.pad[AXIS_W] * t->merged;
     t->shift = (int32_t)(left - floor_div(left, unit) * unit);
 
@@ -183,6 +183,8 @@ bool thin_lay_out(const struct conv_problem *p, const struct thin_config *config
                        .strip_axis = thin_strip_axis(p),
                        .threads = (int32_t)(32 * warps)};
     t->chunks = (int32_t)ceil_div(t->bundle.inputs, config->chunk);
+    bool loads_words = !config->gathers && view_vector(&p->w, AXIS_C) > 1;
+    t->weights_in_load = loads_words ? thin_terms_in_word(t) : 1;
     lay_out_output(p, t);
     lay_out_input(p, t);
     order_terms(t);
@@ -192,5 +194,5 @@ bool thin_lay_out(const struct conv_problem *p, const struct thin_config *config
     bool can_fetch = held ? held <= STREAM_MAX_HELD && config->buffers == 1
                           : box_trips(&t->in) <= MAX_FETCH_TRIPS;
     return t->resident && can_fetch && box_trips(&t->out) <= MAX_STORE_TRIPS &&
-           thin_tiles(p, t) < 1 << 30;
+           thin_tiles(p, t) * t->slabs < 1 << 30;
 }

@@ -65,7 +65,8 @@ static ptx_val group_start(const struct thin_thread *k, ptx_val output)
     return ptx_mul(b, group, ptx_int(t->group.inputs));
 }
 
-/* The weight of a term for fragment `index` of a job whose thread starts at channel `output`. */
+/* The weights from a term on, for fragment `index` of a job whose thread starts at channel
+ * `output`. */
 static ptx_val load_weight(const struct thin_thread *k, struct term term, ptx_val output, int index)
 {
     ptx_builder *b = k->b;
@@ -77,8 +78,9 @@ static ptx_val load_weight(const struct thin_thread *k, struct term term, ptx_va
     term.at[AXIS_C] = ptx_sub(b, term.at[AXIS_C], group_start(k, output));
     ptx_val exists = ptx_and(b, term.exists, tensor_holds(b, &w, AXIS_C, term.at[AXIS_C]));
     ptx_ptr place = tensor_step(b, &w, tensor_at(b, &w, term.at), AXIS_N, further);
+    ptx_val zero = ptx_zero(ptx_vec(w.base.element, k->t->weights_in_load));
     ptx_val weight = ptx_load_or(b, ptx_and(b, exists, tensor_holds(b, &w, AXIS_N, output)),
-                                 tensor_step(b, &w, place, AXIS_H, row), ptx_zero(w.base.element));
+                                 tensor_step(b, &w, place, AXIS_H, row), zero);
     return ptx_convert(b, weight, k->t->math);
 }
 
@@ -88,16 +90,17 @@ static void store_fragments(const struct thin_thread *k, const struct term *term
 {
     ptx_builder *b = k->b;
     int count = thin_job_fragments(k->t), held = 2 * thin_terms_in_word(k->t);
+    int loads = held / k->t->weights_in_load;
     ptx_val weights[THIN_MAX_FRAGMENTS][4];
     for (int i = 0; i < count; i++)
-        for (int j = 0; j < held; j++)
-            weights[i][j] = load_weight(k, terms[j], output, i);
+        for (int j = 0; j < loads; j++)
+            weights[i][j] = load_weight(k, terms[j * held / loads], output, i);
     ptx_ptr table = ptx_as(shared_bytes(b, k->t->filter_offset), k->t->in.type);
     ptx_val first = ptx_mad(b, entry, ptx_int((int64_t)32 * count), k->lane);
     table = ptx_at(b, table, ptx_mul(b, first, ptx_int(held)));
     for (int i = 0; i < count; i++)
         ptx_store(b, ptx_at(b, table, ptx_int((int64_t)i * 32 * held)),
-                  ptx_pack(b, weights[i], held));
+                  ptx_pack(b, weights[i], loads));
 }
 
 static void fill_entry(const struct thin_thread *k, ptx_val entry)
@@ -108,7 +111,7 @@ static void fill_entry(const struct thin_thread *k, ptx_val entry)
     ptx_val chunk = entry, job = split_by(b, &chunk, t->config.positions[AXIS_C]);
     ptx_val step = split_by(b, &chunk, thin_steps(t));
     ptx_val first = ptx_mul(b, ptx_mad(b, step, ptx_int(8), k->member), ptx_int(in_word));
-    struct term terms[4];
+    struct term terms[4] = {0};
     for (int i = 0; i < 2 * in_word; i++)
         terms[i] = term_at(k, ptx_add(b, first, ptx_int(i / in_word * 4 * in_word + i % in_word)));
     ptx_if(b, ptx_eq(b, ptx_or(b, ptx_or(b, chunk, job), k->quad), ptx_int(0)));

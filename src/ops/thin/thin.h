@@ -38,6 +38,7 @@ struct thin_config {
     int32_t positions[AXES]; /* in a tile; along C, the jobs side by side */
     int32_t chunk;           /* of a bundle's input channels, in the box at a time */
     int32_t buffers;         /* copies of the input box */
+    int32_t persistent;      /* if not, a block takes one tile */
 };
 
 /* Channels that meet only each other. */
@@ -64,11 +65,12 @@ struct thin {
     struct channel_set group, bundle;
     struct box in, out;
     struct thin_terms terms;
-    int32_t pitch[AXES]; /* of the input's axes in its box */
-    int32_t merged;      /* channels that the input box counts as part of W; else 1 */
-    int32_t shift;       /* the cell along W under a tile's first output and first tap */
-    int32_t strip_axis;  /* H; or W, where a strip's pixels lie a row of positions apart */
-    int32_t paired;      /* a thread's two positions are neighbours along W, not 8 apart */
+    int32_t pitch[AXES];     /* of the input's axes in its box */
+    int32_t merged;          /* channels that the input box counts as part of W; else 1 */
+    int32_t shift;           /* the cell along W under a tile's first output and first tap */
+    int32_t strip_axis;      /* H; or W, where a strip's pixels lie a row of positions apart */
+    int32_t paired;          /* a thread's two positions are neighbours along W, not 8 apart */
+    int32_t weights_in_load; /* neighbouring terms that one load of the filter brings */
     int32_t slabs, chunks;
     int32_t filter_offset, places_offset, shared_bytes;
     int32_t threads, resident;
@@ -87,7 +89,7 @@ static inline int thin_steps(const struct thin *t)
 
 static inline int thin_terms_in_word(const struct thin *t)
 {
-    return 4 / ptx_type_size(t->in.type);
+    return t->math == PTX_TF32 ? 1 : 2;
 }
 
 /* The filter table is [chunk][step][job along C][filter row][block] of fragments. */

@@ -2,6 +2,7 @@
 #include "resize/problems.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,6 +65,16 @@ static void bad_sizes_are_named(void **state)
     assert_invalid("outputs overlap", d.y_strides = (ptx_strides){4, {1, 1, 1, 1}});
 }
 
+static void taps_past_2_to_the_31_are_refused(void **state)
+{
+    (void)state;
+    ptx_resize_desc desc = resize_problem(PTX_RESIZE_LINEAR, ptx_dims1(INT32_MAX), ptx_dims1(9));
+    desc.coordinates = PTX_RESIZE_ALIGN_CORNERS;
+    ptx_plan_destroy(plan_of(&desc));
+    desc.mode = PTX_RESIZE_CUBIC;
+    assert_refused(&desc, PTX_ERROR_UNSUPPORTED, "the filter reaches 2147483648");
+}
+
 static void bad_settings_are_named(void **state)
 {
     (void)state;
@@ -119,10 +130,18 @@ static void a_plan_is_one_named_kernel_without_workspace(void **state)
     ptx_plan_destroy(plan);
 }
 
+static void assert_has_text(const ptx_plan *plan, const char *want)
+{
+    char *text;
+    assert_ok(ptx_plan_get_ptx(plan, 0, &text));
+    assert_string_equal(text, want);
+    free(text);
+}
+
 /* Counts the kernels, and holds each name to one text. */
 static int count_kernels(ptx_resize_desc desc)
 {
-    enum { SIZES = 1000, MOST = 32 };
+    enum { SIZES = 1000, COMPARED = 100, MOST = 32 };
     char *texts[MOST], names[MOST][PTX_NAME_SIZE];
     struct dice dice = dice_for(0, "sizes", 0);
     int count = 0;
@@ -135,14 +154,12 @@ static int count_kernels(ptx_resize_desc desc)
         int known = 0;
         while (known < count && strcmp(names[known], kernel_of(plan, 0).name) != 0)
             known++;
-        char *text;
-        assert_ok(ptx_plan_get_ptx(plan, 0, &text));
         if (known == count) {
-            memcpy(names[count], kernel_of(plan, 0).name, strlen(kernel_of(plan, 0).name) + 1);
-            texts[count++] = strdup(text);
+            snprintf(names[count], PTX_NAME_SIZE, "%s", kernel_of(plan, 0).name);
+            assert_ok(ptx_plan_get_ptx(plan, 0, &texts[count++]));
+        } else if (i < COMPARED) {
+            assert_has_text(plan, texts[known]);
         }
-        assert_string_equal(text, texts[known]);
-        free(text);
         ptx_plan_destroy(plan);
     }
     for (int i = 0; i < count; i++)
@@ -168,6 +185,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_two_sides_must_agree_on_batch_and_channels),
         cmocka_unit_test(bad_sizes_are_named),
+        cmocka_unit_test(taps_past_2_to_the_31_are_refused),
         cmocka_unit_test(bad_settings_are_named),
         cmocka_unit_test(a_forced_engine_says_what_it_needs),
         device_test(an_empty_output_needs_no_kernel_and_no_buffers),

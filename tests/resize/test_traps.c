@@ -96,6 +96,23 @@ static void a_scale_is_the_fraction_that_it_stands_for(void **state)
     assert_gives(*state, &desc, ramp(), (double[]){0, 10, 20}, 0);
 }
 
+/* Its one output lies far beyond the input, and its widened filter still reaches back. */
+static void an_output_beyond_the_input_is_right(void **state)
+{
+    ptx_resize_desc desc = resize_problem(PTX_RESIZE_LINEAR, ptx_dims1(5), ptx_dims1(1));
+    desc.scales[0] = 0.01;
+    for (desc.flags = 0; desc.flags <= PTX_RESIZE_ANTIALIAS; desc.flags++)
+        for (desc.pass = PTX_RESIZE_FORWARD; desc.pass <= PTX_RESIZE_GRADIENT; desc.pass++)
+            assert_resize_is_right(*state, &desc);
+}
+
+/* In f32, these positions would be off by up to an eighth of an input. */
+static void positions_stay_exact_along_a_long_axis(void **state)
+{
+    ptx_resize_desc desc = resize_problem(PTX_RESIZE_LINEAR, ptx_dims1(3000017), ptx_dims1(1009));
+    assert_resize_is_right(*state, &desc);
+}
+
 static void an_axis_of_one_element_is_finite_in_both_corner_modes(void **state)
 {
     for (int mode = PTX_RESIZE_LINEAR; mode <= PTX_RESIZE_CUBIC; mode++) {
@@ -242,6 +259,8 @@ int main(int argc, char **argv)
         device_test(nearest_exact_takes_the_upper_input_on_a_tie),
         device_test(the_default_is_exact_where_pytorch_rounds),
         device_test(a_scale_is_the_fraction_that_it_stands_for),
+        device_test(an_output_beyond_the_input_is_right),
+        device_test(positions_stay_exact_along_a_long_axis),
         device_test(an_axis_of_one_element_is_finite_in_both_corner_modes),
         device_test(one_output_is_the_centre_or_for_pytorch_half_pixel_the_start),
         device_test(the_same_size_copies_even_infinity),

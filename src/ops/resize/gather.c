@@ -11,7 +11,7 @@
 
 #include <stdio.h>
 
-enum { THREADS = 128, MAX_CHANNELS = 8, LONGEST_F32_SUM = 4096 };
+enum { THREADS = 128, MAX_CHANNELS = 8, LONGEST_F32_SUM = 4096, WARP_L1_BYTES = 4096 };
 
 struct gather_config {
     int32_t channels; /* of one thread */
@@ -244,6 +244,9 @@ static double estimate_us(const struct resize_problem *p, int channels, const pt
         .waits = unrolled ? 1 : 1 + terms / 4,
         .bytes = 1.1 * resize_bytes(p),
     };
+    /* The lines that a warp steps through must stay in its share of L1. */
+    if (!unrolled && 32 * work.load_spacing * loads > WARP_L1_BYTES)
+        work.bytes *= 3;
     return resize_estimate_us(&work, target);
 }
 

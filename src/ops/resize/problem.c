@@ -176,6 +176,22 @@ static void draw_lines(const ptx_resize_desc *desc, struct resize_problem *p)
     p->filter.antialias &= !copies;
 }
 
+/* Kernels count the taps of the last output in 32 bits, also those beyond the input. */
+static ptx_status check_taps_are_countable(const struct resize_problem *p)
+{
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        const struct line *line = &p->line[axis];
+        int64_t last = max64(resize_output(p)->extent[axis] - 1, 0);
+        int64_t tap =
+            (line->slope * last + line->offset) / line->denominator + p->filter.taps[axis] / 2;
+        if (tap > MAX_AXIS)
+            return FAIL(PTX_ERROR_UNSUPPORTED,
+                        "the filter reaches %" PRId64 " along %c; the limit is 2^31 - 1", tap,
+                        "ncdhw"[axis]);
+    }
+    return PTX_OK;
+}
+
 ptx_status resize_lower(const ptx_resize_desc *desc, struct resize_problem *p)
 {
     TRY(check_choices(desc));
@@ -193,6 +209,7 @@ ptx_status resize_lower(const ptx_resize_desc *desc, struct resize_problem *p)
         p->line[axis] = (struct line){.slope = 1, .denominator = 1, .torch_step = 1};
     if (view_elements(resize_output(p)))
         draw_lines(desc, p);
+    TRY(check_taps_are_countable(p));
     return view_elements(&p->y) ? check_outputs_are_apart(&p->y) : PTX_OK;
 }
 

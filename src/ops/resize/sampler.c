@@ -56,8 +56,7 @@ static void step_widening(struct step *step, const struct resize_problem *p, int
     const struct line *line = &p->line[axis];
     int64_t reach = ceil_div(max64(line->slope, line->denominator) * (p->filter.taps[axis] / 2),
                              line->denominator);
-    step_size(step, named("reach", axis).text, PTX_S32,
-              min64(reach, resize_input(p)->extent[axis] + 1));
+    step_size(step, named("reach", axis).text, PTX_S32, min64(reach, INT32_MAX - 1));
     step_real(step, named("narrowing", axis).text, p->filter.sum, 1 / resize_widening(p, axis));
 }
 

@@ -21,8 +21,7 @@ static void assert_assembles(const ptx_target *target, const ptx_resize_desc *de
 static void random_candidates_assemble_cleanly(void **state)
 {
     (void)state;
-    const char *times = getenv("PTXGEN_SWEEP_COUNT");
-    for (int i = 0; i < 3 * COUNT_OF(sms) * (times ? strtol(times, NULL, 10) : 1); i++) {
+    for (int i = 0; i < 3 * COUNT_OF(sms) * setting("PTXGEN_SWEEP_COUNT", 1); i++) {
         struct dice dice = dice_for(0, "ptxas", i);
         ptx_target target = target_of(sms[i % COUNT_OF(sms)]);
         ptx_resize_desc desc = draw_resize(&dice);

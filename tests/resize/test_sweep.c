@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { CASES = 240 };
 
@@ -16,11 +15,6 @@ static struct {
     ptx_handle *handles[COUNT_OF(sms)];
     int64_t unfinished; /* the case under way, or -1 */
 } sweep;
-
-static int64_t setting(const char *name, int64_t otherwise)
-{
-    return getenv(name) ? strtoll(getenv(name), NULL, 10) : otherwise;
-}
 
 static void try_case(int64_t number)
 {

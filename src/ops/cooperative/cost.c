@@ -45,7 +45,7 @@ static int loader_registers(const struct loader_spec *s)
 {
     int words = (int)ceil_div(s->vector * ptx_type_size(s->tile.type), 4);
     int lines = s->form.flat ? 4 : 3 * s->passes;
-    return lines + (s->async ? 2 * s->run - 1 : s->passes * s->run * words + s->run / 2);
+    return lines + (s->async ? 5 * s->run / 2 - 1 : s->passes * s->run * words + s->run / 2);
 }
 
 /* With a single step, the loaders are done before the first sum exists. */

@@ -11,29 +11,29 @@
 enum { SCHEDULERS = 4 };
 
 /* Fitted to timings of an sm_90 GPU. Instructions of one warp: */
-#define COPY_INSTRUCTIONS  5.0
-#define LOAD_INSTRUCTIONS  7.0
-#define STEP_INSTRUCTIONS  20.0
-#define BLOCK_INSTRUCTIONS 150.0
-#define LINE_INSTRUCTIONS  40.0
-#define STORE_INSTRUCTIONS 8.0
+#define COPY_INSTRUCTIONS  11.0
+#define LOAD_INSTRUCTIONS  20.0
+#define STEP_INSTRUCTIONS  11.0
+#define BLOCK_INSTRUCTIONS 61.0
+#define LINE_INSTRUCTIONS  52.0
+#define STORE_INSTRUCTIONS 2.9
 
 /* Clocks of the data path, or of the path to L2: */
-#define RUN_CLOCKS         1.0 /* for each separate run of memory in a warp's copy */
-#define NARROW_COPY_CLOCKS 1.0 /* more for a cp.async of under 16 bytes */
-#define MMA_WORD_CLOCKS    0.7 /* for a warp to read a word of fragments */
-#define FMA_WORD_CLOCKS    0.4
-#define L2_BYTE_CLOCKS     0.02
-#define OUTPUT_BYTE_CLOCKS 0.015
-#define OUTPUT_ROW_CLOCKS  1.0
+#define RUN_CLOCKS         0.41 /* for each separate run of memory in a warp's copy */
+#define NARROW_COPY_CLOCKS 3.3  /* more for a cp.async of under 16 bytes */
+#define MMA_WORD_CLOCKS    0.49 /* for a warp to read a word of fragments */
+#define FMA_WORD_CLOCKS    0.093
+#define L2_BYTE_CLOCKS     0.015
+#define OUTPUT_BYTE_CLOCKS 0.039
+#define OUTPUT_ROW_CLOCKS  2.3
 
 /* Clocks that one block waits: */
-#define BLOCK_LATENCY 2000.0
-#define STEP_LATENCY  100.0
-#define LOAD_LATENCY  800.0
+#define BLOCK_LATENCY 470.0
+#define STEP_LATENCY  20.0
+#define LOAD_LATENCY  980.0
 
-/* Multiply-adds of one SM in a clock, in 16 bits. */
-#define MMA_RATE 1300.0
+/* The last blocks are not spread evenly: some SM fills this share of its free places. */
+#define IMBALANCE 0.48
 
 static int element_bytes(const struct cooperative_spec *s)
 {
@@ -73,7 +73,7 @@ static double product_rate(const struct product *p, int sm)
         return !for_servers ? 2 : p->on_tensor_cores ? 128 : sm >= 90 ? 64 : 32;
     if (!p->on_tensor_cores)
         return sm > 80 ? 128 : 64;
-    return (sm >= 80 && for_servers ? MMA_RATE : 500.0) * 2 / ptx_type_size(p->math);
+    return (sm >= 80 && for_servers ? 1400.0 : 500.0) * 2 / ptx_type_size(p->math);
 }
 
 /* Clocks of each unit. */
@@ -82,7 +82,8 @@ struct demand {
 };
 
 /* How many separate runs of memory lie under one warp's copy. */
-static double runs_touched(const struct conv_problem *p, const struct loader_spec *s)
+static double runs_touched(const struct conv_problem *p, const struct loader_spec *s,
+                           enum operand operand)
 {
     const struct matrix_form *form = &s->form;
     int size = ptx_type_size(s->tile.type);
@@ -91,13 +92,17 @@ static double runs_touched(const struct conv_problem *p, const struct loader_spe
         double spanned = WARP * (s->tile.lines_inner ? s->vector : 1) * apart / BANK_ROW_BYTES;
         return spanned < WARP ? spanned + 1 : WARP;
     }
-    bool by_channels = form->channels_inner || window_taps(&form->window) == 1;
-    int64_t run = min64(by_channels ? form->channels : form->window.taps[AXIS_W], s->tile.depth);
+    int axis = form->channels_inner || window_taps(&form->window) == 1 ? AXIS_C : AXIS_W;
+    bool merged = operand == WEIGHTS && window_taps(&form->window) == 1;
+    if (!merged && !view_is_contiguous(operand == PIXELS ? &p->x : &p->w, axis))
+        return WARP;
+    int64_t run = min64(axis == AXIS_C ? form->channels : form->window.taps[axis], s->tile.depth);
     return (double)min64(WARP, ceil_div(WARP * s->vector, run));
 }
 
 /* Where taps count fastest, L1 serves all but the first that meet an element. */
-static void add_loader(struct demand *d, const struct conv_problem *p, const struct loader_spec *s)
+static void add_loader(struct demand *d, const struct conv_problem *p, const struct loader_spec *s,
+                       enum operand operand)
 {
     double warps = (double)s->line_threads * s->term_threads / WARP;
     double copies = warps * s->passes * s->run, bytes = shared_tile_bytes(&s->tile);
@@ -106,7 +111,7 @@ static void add_loader(struct demand *d, const struct conv_problem *p, const str
     double fresh = (double)p->window.stride[AXIS_W] / p->window.taps[AXIS_W];
     double instructions = copies * (s->async ? COPY_INSTRUCTIONS : LOAD_INSTRUCTIONS);
     d->issue += (instructions + warps * STEP_INSTRUCTIONS) / SCHEDULERS;
-    d->data_path += copies * runs_touched(p, s) * RUN_CLOCKS;
+    d->data_path += copies * runs_touched(p, s, operand) * RUN_CLOCKS;
     d->data_path += s->async ? copies * narrow * NARROW_COPY_CLOCKS : bytes / BANK_ROW_BYTES;
     d->l2 += bytes * (from_l1 && fresh < 1 ? fresh : 1) * L2_BYTE_CLOCKS;
 }
@@ -129,8 +134,8 @@ static struct demand step_demand(const struct conv_problem *p, const struct coop
         d.issue = (products / WARP + words / 4 + widening) / SCHEDULERS;
         d.data_path = words * FMA_WORD_CLOCKS;
     }
-    add_loader(&d, p, &s->loaders[PIXELS]);
-    add_loader(&d, p, &s->loaders[WEIGHTS]);
+    for (int operand = 0; operand < OPERANDS; operand++)
+        add_loader(&d, p, &s->loaders[operand], operand);
     return d;
 }
 
@@ -167,7 +172,10 @@ double cooperative_us(const struct conv_problem *p, const struct cooperative_spe
     double alone = BLOCK_LATENCY + ends_clocks(s) +
                    s->steps * overlapped(step + STEP_LATENCY, LOAD_LATENCY / ahead);
     int64_t turns = ceil_div(cooperative_blocks(p, s), target->sm_count);
-    double together = (double)min64(turns, s->resident);
-    double clocks = (double)turns / together * overlapped(together * busy, alone);
+    int64_t together = min64(turns, s->resident), rounds = turns / together,
+            rest = turns % together;
+    double clocks = (double)rounds * overlapped((double)together * busy, alone);
+    if (rest)
+        clocks += overlapped(((double)rest + IMBALANCE * (double)(together - rest)) * busy, alone);
     return LAUNCH_US + overlapped(clocks / CLOCKS_PER_US, memory_us(target, conv_bytes(p)));
 }

@@ -12,7 +12,7 @@ enum { MAX_STAGES = 4, MAX_RESIDENT = 6 };
 struct cooperative_config {
     struct product product;
     int32_t depth;
-    int32_t walk, async; /* for the input */
+    int32_t walk; /* over the input */
     int32_t stages, resident;
 };
 
@@ -45,7 +45,7 @@ static bool choose_parts(struct cooperative_spec *s, const struct conv_problem *
             .lines = tile_lines(s, operand),
             .depth = c->depth,
             .threads = product_threads(&c->product),
-            .may_async = operand == PIXELS ? c->async : sm >= 80,
+            .has_async = sm >= 80,
         };
         if (!loader_plan(loader, &m->operands[operand], request))
             return false;
@@ -91,7 +91,7 @@ static void try_rings(const struct search *search, struct cooperative_config c)
     const ptx_target *target = search->choices->target;
     struct cooperative_spec s;
     if (!choose_parts(&s, search->p, &search->matrices, &c, target->sm) ||
-        s.loaders[PIXELS].async != c.async || cooperative_blocks(search->p, &s) > INT32_MAX)
+        cooperative_blocks(search->p, &s) > INT32_MAX)
         return;
     struct cooperative_config best = c;
     double best_us = 0;
@@ -110,16 +110,15 @@ static void try_rings(const struct search *search, struct cooperative_config c)
         offer(search->choices, &best, sizeof best, best_us);
 }
 
-/* Whole vectors along terms are always best copied so, and by cp.async. */
-static void try_loaders(const struct search *search, struct cooperative_config c)
+/* Whole vectors along terms are always best copied so. */
+static void try_walks(const struct search *search, struct cooperative_config c)
 {
     const struct matrix_view *x = &search->matrices.operands[PIXELS];
-    int size = ptx_type_size(x->view.type), has_async = search->choices->target->sm >= 80;
-    bool by_terms = x->term_vector * size == VECTOR_BYTES;
-    bool whole = by_terms || x->line_vector * size == VECTOR_BYTES;
-    for (c.walk = ALONG_TERMS; c.walk <= (by_terms ? ALONG_TERMS : ALONG_LINES); c.walk++)
-        for (c.async = has_async; c.async >= (has_async && whole); c.async--)
-            try_rings(search, c);
+    c.walk = ALONG_TERMS;
+    try_rings(search, c);
+    c.walk = ALONG_LINES;
+    if (x->term_vector * ptx_type_size(x->view.type) < VECTOR_BYTES)
+        try_rings(search, c);
 }
 
 static bool could_win(const struct search *search, const struct cooperative_config *c)
@@ -177,7 +176,7 @@ static void try_tile(const struct search *search, struct product product, int pi
         for (int slices = 4; slices >= least; slices /= 2) {
             struct cooperative_config c = {product, slices * product.slice};
             if (could_win(search, &c))
-                try_loaders(search, c);
+                try_walks(search, c);
         }
     }
 }
@@ -236,9 +235,9 @@ static void describe(const void *config, char *text, size_t size)
 {
     const struct cooperative_config *c = config;
     const struct product *product = &c->product;
-    snprintf(text, size, "%dx%dx%d, %dx%d warps, %s along %s, %d stages, %d resident",
+    snprintf(text, size, "%dx%dx%d, %dx%d warps, along %s, %d stages, %d resident",
              product_lines(product, ROWS), product_lines(product, COLUMNS), c->depth,
-             product->warps[ROWS], product->warps[COLUMNS], c->async ? "async" : "loads",
+             product->warps[ROWS], product->warps[COLUMNS],
              c->walk == ALONG_LINES ? "lines" : "terms", c->stages, c->resident);
 }
 

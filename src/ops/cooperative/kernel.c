@@ -1,9 +1,9 @@
 /* A block owns a tile of pixels by output channels of one group, and walks the whole reduction in
  * steps. Blocks that share their pixels are neighbours, so the input comes from memory once.
  *
- * Two pipelines hide latency. Loaders run some steps ahead, into rings of tiles in shared memory.
- * Fragments are read one slice ahead, also across the step's only barrier: it comes before the last
- * slice is multiplied, and says both that the next tiles are full and that these may be refilled.
+ * Loaders run ahead of the products, into rings of tiles in shared memory, and fragments are read
+ * one slice ahead. A step has one barrier, which says both that the coming tiles are full and that
+ * the last ones may be refilled. Where it stands depends on how the tiles are copied.
  */
 #include "ops/cooperative/kernel.h"
 
@@ -19,6 +19,7 @@ struct kernel {
     struct loader loaders[OPERANDS];
     struct factor factors[SIDES];
     struct sums sums, totals;
+    int slices;      /* of a step */
     int async_ahead; /* 0 if nothing is copied by cp.async */
     ptx_var carried[SIDES][MAX_FRAGMENTS];
     struct fragments fragments[SIDES];
@@ -58,12 +59,6 @@ static void fetch_all(struct kernel *k, enum route route, ptx_val step)
             loader_fetch(k->b, &k->loaders[operand], step);
 }
 
-static void deposit_all(struct kernel *k, ptx_val step)
-{
-    for (int operand = 0; operand < OPERANDS; operand++)
-        loader_deposit(k->b, &k->loaders[operand], step);
-}
-
 static void fill_rings(struct kernel *k)
 {
     ptx_builder *b = k->b;
@@ -80,7 +75,6 @@ static void fill_rings(struct kernel *k)
             ptx_barrier(b);
         ptx_end_for(b);
     }
-    deposit_all(k, ptx_u32(0));
 }
 
 static void await_tiles(struct kernel *k, int pending)
@@ -90,51 +84,46 @@ static void await_tiles(struct kernel *k, int pending)
     ptx_barrier(k->b);
 }
 
-static void read_slice(struct kernel *k, ptx_val step, int term, struct fragments out[SIDES])
+static void read_slice(struct kernel *k, ptx_val step, int slice, struct fragments out[SIDES])
 {
     for (int operand = 0; operand < OPERANDS; operand++) {
         enum side side = side_of(k->s, operand);
         k->multiplier->read(k->b, &k->factors[side],
-                            loader_slot(k->b, &k->s->loaders[operand], step), term, &out[side]);
+                            loader_slot(k->b, &k->s->loaders[operand], step),
+                            slice * k->s->product.slice, &out[side]);
     }
 }
 
-/* The two operands' copies go with different slices, so that they fall between the products. A ring
- * that holds the whole reduction needs no more. */
-static void copy_ahead(struct kernel *k, ptx_val step, int slice, int slices)
+/* Starts the copies for a later step, unless a ring holds the whole reduction. The two operands go
+ * with different slices, so that they fall between the products. */
+static void copy_ahead(struct kernel *k, ptx_val step, int slice)
 {
-    for (int operand = 0; operand < OPERANDS && k->async_ahead < k->s->steps; operand++)
-        if (k->s->loaders[operand].async && slice == (slices > 2 ? operand : 0))
-            loader_fetch(k->b, &k->loaders[operand], ptx_add(k->b, step, ptx_int(k->async_ahead)));
+    for (int operand = 0; operand < OPERANDS; operand++) {
+        const struct loader_spec *s = &k->s->loaders[operand];
+        if (s->async && s->ahead < k->s->steps && slice == (k->slices > 2 ? operand : 0))
+            loader_fetch(k->b, &k->loaders[operand], ptx_add(k->b, step, ptx_int(s->ahead)));
+    }
 }
 
-/* Registers are loaded again as soon as they are stored, which gives the loads a whole step. */
-static void turn_rings(struct kernel *k, ptx_val next_step)
+/* Multiplies the fragments at hand, and takes others in their place. */
+static void multiply_and_take(struct kernel *k, const struct fragments next[SIDES])
 {
-    if (k->s->steps > 1)
-        deposit_all(k, next_step);
+    k->multiplier->multiply(k->b, k->factors, k->fragments, &k->sums);
+    for (int side = 0; side < SIDES; side++)
+        k->fragments[side] = next[side];
+}
+
+/* Starts with the fragments of the step's first slice, and leaves those of its last. */
+static void multiply_all_but_last(struct kernel *k, ptx_val step)
+{
+    for (int slice = 0; slice < k->slices - 1; slice++) {
+        struct fragments next[SIDES];
+        read_slice(k, step, slice + 1, next);
+        copy_ahead(k, step, slice);
+        multiply_and_take(k, next);
+    }
     if (k->async_ahead)
         ptx_copy_commit(k->b);
-    await_tiles(k, k->async_ahead - 1);
-    if (k->s->steps > 2)
-        fetch_all(k, THROUGH_REGISTERS, ptx_add(k->b, next_step, ptx_int(1)));
-}
-
-/* Takes the fragments of the step's first slice, and leaves those of the next step's. */
-static void multiply_step(struct kernel *k, ptx_val step)
-{
-    int slice = k->s->product.slice, slices = k->s->loaders[PIXELS].tile.depth / slice;
-    ptx_val next_step = ptx_add(k->b, step, ptx_int(1));
-    for (int i = 0; i < slices; i++) {
-        struct fragments next[SIDES];
-        if (i == slices - 1)
-            turn_rings(k, next_step);
-        read_slice(k, i == slices - 1 ? next_step : step, (i + 1) % slices * slice, next);
-        copy_ahead(k, step, i, slices);
-        k->multiplier->multiply(k->b, k->factors, k->fragments, &k->sums);
-        for (int side = 0; side < SIDES; side++)
-            k->fragments[side] = next[side];
-    }
 }
 
 enum carry { DECLARE, TAKE, LEAVE };
@@ -165,6 +154,8 @@ static void fold_if_due(struct kernel *k, ptx_val step)
 {
     enum { FOLD_EVERY = LONGEST_SUM / 4 };
     ptx_builder *b = k->b;
+    if (!k->s->folds)
+        return;
     ptx_val left = ptx_sub(b, ptx_int(k->s->steps - 1), step);
     ptx_val period = ptx_int(FOLD_EVERY / k->s->loaders[PIXELS].tile.depth);
     ptx_if(b, ptx_eq(b, ptx_rem(b, left, period), ptx_int(0)));
@@ -176,33 +167,64 @@ static void fold_if_due(struct kernel *k, ptx_val step)
     ptx_end_if(b);
 }
 
-static void reduce(struct kernel *k)
+/* With cp.async alone, the barrier comes before the last slice, whose products then hide the wait
+ * for the next step's first fragments. */
+static void reduce_with_async_copies(struct kernel *k)
 {
     ptx_builder *b = k->b;
+    struct fragments next[SIDES];
     ptx_val step;
-    clear_sums(k, &k->sums);
-    k->totals = k->sums;
-    if (k->s->folds)
-        clear_sums(k, &k->totals);
     await_tiles(k, k->async_ahead - 1);
-    if (k->s->steps > 1)
-        fetch_all(k, THROUGH_REGISTERS, ptx_u32(1));
     read_slice(k, ptx_u32(0), 0, k->fragments);
     carry_fragments(k, DECLARE);
     ptx_for(b, &step, ptx_int(0), ptx_int(k->s->steps), ptx_int(1));
     carry_fragments(k, TAKE);
-    multiply_step(k, step);
+    multiply_all_but_last(k, step);
+    await_tiles(k, k->async_ahead - 1);
+    read_slice(k, ptx_add(b, step, ptx_int(1)), 0, next);
+    multiply_and_take(k, next);
     carry_fragments(k, LEAVE);
-    if (k->s->folds)
-        fold_if_due(k, step);
+    fold_if_due(k, step);
     ptx_end_for(b);
+}
+
+/* Loaded registers are first touched in the next turn of the loop. Within one turn, the assembler
+ * would move that ahead of the products, and the warp would wait there for memory. */
+static void reduce_through_registers(struct kernel *k)
+{
+    ptx_builder *b = k->b;
+    ptx_val step;
+    ptx_for(b, &step, ptx_int(0), ptx_int(k->s->steps), ptx_int(1));
+    for (int operand = 0; operand < OPERANDS; operand++)
+        loader_deposit(b, &k->loaders[operand], step);
+    await_tiles(k, k->async_ahead - 1);
+    if (k->s->steps > 1)
+        fetch_all(k, THROUGH_REGISTERS, ptx_add(b, step, ptx_int(1)));
+    read_slice(k, step, 0, k->fragments);
+    multiply_all_but_last(k, step);
+    k->multiplier->multiply(b, k->factors, k->fragments, &k->sums);
+    fold_if_due(k, step);
+    ptx_end_for(b);
+}
+
+static void reduce(struct kernel *k)
+{
+    clear_sums(k, &k->sums);
+    k->totals = k->sums;
+    if (k->s->folds)
+        clear_sums(k, &k->totals);
+    if (k->s->loaders[PIXELS].async && k->s->loaders[WEIGHTS].async)
+        reduce_with_async_copies(k);
+    else
+        reduce_through_registers(k);
     await_tiles(k, 0);
 }
 
 void generate_cooperative(ptx_builder *b, const void *spec, const struct signature *args)
 {
     const struct cooperative_spec *s = spec;
-    struct kernel k = {b, s, multiplier_of(&s->product)};
+    struct kernel k = {b, s, multiplier_of(&s->product),
+                       .slices = s->loaders[PIXELS].tile.depth / s->product.slice};
     ptx_launch_bounds(b, product_threads(&s->product), s->resident);
     ptx_section(b, "find this thread's lines");
     locate_block(&k);

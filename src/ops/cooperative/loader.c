@@ -37,7 +37,7 @@ bool loader_plan(struct loader_spec *s, const struct matrix_view *m, struct load
     };
     /* Across the tile's rows, narrow copies would meet in the same banks. */
     int narrowest = request.walk == ALONG_LINES && !lines_inner ? 8 : NARROWEST_ASYNC;
-    s->async = request.may_async && s->vector * size >= narrowest;
+    s->async = request.has_async && s->vector * size >= narrowest;
     return s->run >= 1 && s->run * passes <= MAX_COPIES;
 }
 
@@ -153,6 +153,8 @@ void loader_fetch(ptx_builder *b, struct loader *l, ptx_val step)
 {
     const struct loader_spec *s = l->s;
     struct term terms[MAX_COPIES];
+    if (loader_has_table(s))
+        fill_table(b, l, ptx_add(b, step, ptx_int(1)));
     find_terms(b, l, step, terms);
     for (int pass = 0; pass < s->passes; pass++)
         for (int i = 0; i < s->run; i++) {
@@ -166,8 +168,6 @@ void loader_fetch(ptx_builder *b, struct loader *l, ptx_val step)
                 ptx_set(b, l->held[pass * s->run + i],
                         matrix_load(b, &l->matrix, line, terms[i], s->vector));
         }
-    if (loader_has_table(s))
-        fill_table(b, l, ptx_add(b, step, ptx_int(1)));
 }
 
 void loader_deposit(ptx_builder *b, const struct loader *l, ptx_val step)

@@ -28,7 +28,7 @@ struct loader_spec {
 struct loader_request {
     enum walk walk;
     int lines, depth, threads;
-    bool may_async;
+    bool has_async;
 };
 
 /* Shares a tile out among the threads; false if it cannot be. Leaves the swizzle and the ring. */

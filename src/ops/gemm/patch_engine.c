@@ -79,8 +79,11 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
         .lag = c->lag,
     };
     int64_t pitch = specialize ? flat.pitch : round_up(max64(flat.pitch - 4, 1), 32) + 4;
-    int64_t rows = min64(round_up(patch_length(p, c, pitch), s.pixel_vector ? 8 : 32), 1 << 16);
-    s.teams = rows <= (int64_t)32 * s.pixel_vector ? LOADER_WARPS : 1;
+    int64_t rows = min64(round_up(patch_length(p, c, pitch), tile->planar_columns ? PLANAR_BOX
+                                                             : s.pixel_vector     ? 8
+                                                                                  : 32),
+                         1 << 16);
+    s.teams = tile->planar_columns || rows <= (int64_t)32 * s.pixel_vector ? LOADER_WARPS : 1;
     s.patches = (struct ring){s.teams + 1, (int32_t)rows * PATCH_ROW_BYTES};
     s.filters.offset = s.patches.slots * s.patches.slot_bytes;
     s.filters.slot_bytes = tile_rows(tile) * PATCH_ROW_BYTES;
@@ -98,7 +101,9 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
 static double patch_load_clocks(const struct patch_spec *s, int64_t length)
 {
     double rounds = (double)ceil_div(length, PATCH_LOADERS * max64(s->pixel_vector, 1));
-    return s->pixel_vector ? rounds * (1600 + 300 * s->pixel_vector) : 1200 + rounds * 500;
+    if (s->tiling.tile.planar_columns)
+        return 1500 + 500 * (double)ceil_div(length, (int64_t)32 * s->pixel_vector);
+    return s->pixel_vector ? rounds * (3000 + 300 * s->pixel_vector) : 1200 + rounds * 500;
 }
 
 static double estimate(const struct conv_problem *p, const struct patch_config *c,
@@ -131,13 +136,15 @@ static void consider(const struct packed_problem *packed, struct patch_config c,
         return;
     if (choices->specialize)
         c.tile.columns = columns_for_waves(p, c.tile, positions, choices->target->sm_count);
-    if (prefers_planes(p))
+    if (prefers_planes(p) || (c.tile.planar_columns && c.tile.abreast))
         c.tile.columns = (int32_t)round_up(c.tile.columns, PLANE_CHUNK);
-    int registers = (int)max64(tile_sums(&c.tile), (int64_t)32 * c.pixel_vector) + 40;
+    int registers =
+        (int)max64(tile_sums(&c.tile), c.tile.planar_columns ? 0 : (int64_t)32 * c.pixel_vector) +
+        40;
     if (!resident_blocks(choices->target, (c.tile.consumers + 1) * WARPGROUP, registers, 0))
         return;
-    for (c.lag = 0; c.lag <= (c.tile.consumers == 2 && window_taps(&p->window) > 1 ? 2 : 0);
-         c.lag += 2) {
+    int lag = (int)min64(window_taps(&p->window), 2);
+    for (c.lag = 0; c.lag <= (c.tile.consumers == 2 ? lag : 0); c.lag += lag) {
         struct patch_spec s = lay_out(p, &c, choices->target, choices->specialize);
         if (s.filters.slots >= (window_taps(&p->window) > 1 ? 3 : 2) + c.lag &&
             count_tiles(&s.tiling, positions) <= 1 << 30)
@@ -179,24 +186,23 @@ static struct conv_problem simplified(const struct conv_problem *original)
     return p;
 }
 
-static void list_strips(const struct packed_problem *packed, struct patch_config c,
-                        struct choices *choices)
+static void list_loaders(const struct packed_problem *packed, struct patch_config c,
+                         struct choices *choices)
 {
-    static const int strips[] = {0, 128, 64, 32};
     const struct conv_problem *p = &packed->p;
-    int widest = p->x.stride[AXIS_C] == 1 ? 0 : (int)min64(view_vector(&p->x, AXIS_W), 4);
-    for (int i = 0; i < (p->window.taps[AXIS_H] > 1 ? COUNT_OF(strips) : 1); i++) {
-        c.widest_strip = strips[i];
-        for (c.pixel_vector = (int32_t)min64(widest, 2); c.pixel_vector <= widest;
-             c.pixel_vector += 2)
-            for (c.spared_kib = c.pixel_vector ? 96 : 0; c.spared_kib >= 0; c.spared_kib -= 32)
-                consider(packed, c, choices);
-    }
+    int widest = p->x.stride[AXIS_C] == 1 ? 0 : view_vector(&p->x, AXIS_W);
+    c.tile.planar_columns = window_taps(&p->window) == 1 && ptx_type_size(p->math) == 2 &&
+                            widest > 1 && p->window.pad[AXIS_W] % widest == 0;
+    int narrowest = c.tile.planar_columns ? widest : (int)min64(widest, 2);
+    widest = c.tile.planar_columns ? widest : (int)min64(widest, 4);
+    for (c.pixel_vector = narrowest; c.pixel_vector <= widest; c.pixel_vector += 2)
+        for (c.spared_kib = c.pixel_vector % 8 ? 64 : 0; c.spared_kib >= 0; c.spared_kib -= 32)
+            consider(packed, c, choices);
 }
 
 static const char *list(const struct conv_problem *original, struct choices *choices)
 {
-    static const int ladder[] = {256, 208, 176, 128, 64};
+    static const int ladder[] = {256, 208, 176, 128, 64}, strips[] = {0, 128, 64, 32};
     static const struct wgmma_tile shapes[] = {{.consumers = 2, .blocks = 1},
                                                {.consumers = 2, .blocks = 1, .abreast = true},
                                                {.consumers = 2, .blocks = 2},
@@ -214,7 +220,11 @@ static const char *list(const struct conv_problem *original, struct choices *cho
             c.tile.columns = ladder[i];
             c.tile.channels_on_rows = true;
             c.tile.row_bytes = PATCH_ROW_BYTES;
-            list_strips(&packed, c, choices);
+            for (int strip = 0; strip < (p.window.taps[AXIS_H] > 1 ? COUNT_OF(strips) : 1);
+                 strip++) {
+                c.widest_strip = strips[strip];
+                list_loaders(&packed, c, choices);
+            }
         }
     return NULL;
 }

@@ -6,7 +6,7 @@
  * where im2col loads it for every tap, and that leaves time to transpose a channels-first input on
  * its way in. The price is the outputs computed in the gaps, and dropped.
  *
- * With one tap there are no gaps, and the kernel is a GEMM that transposes its input.
+ * With one tap there are no gaps, and the kernel is a GEMM for channels-first inputs.
  *
  * Channels are the rows of the product and positions its columns. Of the last warpgroup, three
  * warps load patches and one thread loads the filter.

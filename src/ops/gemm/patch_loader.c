@@ -1,5 +1,6 @@
-/* Fills a patch: a swizzled row of 128 bytes of channels for each position, zeros for padding.
- * In each round, a thread works out where one position, or a vector of them, lies in the input. */
+/* Fills a patch: a swizzled row of 128 bytes of channels for each position, zeros for padding, or
+ * else planar columns. In each round, a thread works out where one position, or a vector of them,
+ * lies in the input. */
 #include "base/util.h"
 #include "ops/gemm/patch_kernel.h"
 
@@ -43,6 +44,15 @@ static int chunk_inputs(const struct loader *l)
     return PATCH_ROW_BYTES / ptx_type_size(l->s->math);
 }
 
+/* Whether the chunk has its channel number `c`. Only the last chunk can lack any. */
+static ptx_val has_input(const struct loader *l, int c)
+{
+    int inputs = l->s->group_inputs, count = chunk_inputs(l);
+    if (c <= (inputs - 1) % count || inputs < count)
+        return ptx_bool(c < inputs);
+    return ptx_le(l->b, l->source->channel, ptx_int(inputs - count));
+}
+
 static ptx_ptr unit_at(const struct loader *l, ptx_val row, ptx_val unit)
 {
     ptx_builder *b = l->b;
@@ -70,6 +80,26 @@ static void copy_pixels(const struct loader *l, ptx_val row)
         ptx_copy_async(b, unit_at(l, ptx_add(b, ptx_sub(b, row, lane), lanes[i]), unit),
                        ptx_at(b, ptx_at(b, l->x.base, channel), offsets[i]), 16,
                        ptx_and(b, in_group, ptx_ne(b, offsets[i], ptx_int(-1))));
+}
+
+/* Channels first, with one tap: no transposing is needed, so rows are copied as they are. */
+static void copy_planes(const struct loader *l, ptx_val position)
+{
+    ptx_builder *b = l->b;
+    int size = ptx_type_size(l->s->math);
+    struct input_pixel own = find_input(l, position);
+    ptx_ptr first = ptx_at(b, l->x.base, own.offset);
+    ptx_val byte = ptx_mul(b, ptx_and(b, position, ptx_int(PLANAR_BOX - 1)), ptx_int(size));
+    ptx_val box = ptx_mul(b, ptx_and(b, position, ptx_int(-PLANAR_BOX)), ptx_int(PATCH_ROW_BYTES));
+    ptx_if(b, ptx_lt(b, position, arg_value(b, l->args, "patch_length")));
+    for (int c = 0; c < min64(round_up(l->s->group_inputs, SLICE_BYTES / size), PLANAR_BOX); c++) {
+        ptx_ptr to =
+            ptx_at(b, l->slot, ptx_add(b, box, ptx_xor(b, byte, ptx_int((int64_t)c % UNITS * 16))));
+        ptx_copy_async(b, ptx_at(b, to, ptx_int((int64_t)c * PATCH_ROW_BYTES)),
+                       tensor_step(b, &l->x, first, AXIS_C, ptx_int(c)), l->s->pixel_vector * size,
+                       ptx_and(b, own.exists, has_input(l, c)));
+    }
+    ptx_end_if(b);
 }
 
 /* Word number index ^ flip of a vector, where only `flip` is a run-time value. */
@@ -111,15 +141,12 @@ static ptx_val gather_word(const struct loader *l, const ptx_val *loads, int i, 
 static void transpose_pixels(const struct loader *l, ptx_val row)
 {
     ptx_builder *b = l->b;
-    int vector = l->s->pixel_vector, count = chunk_inputs(l),
-        in_last = (l->s->group_inputs - 1) % count + 1;
+    int vector = l->s->pixel_vector, count = chunk_inputs(l);
     struct input_pixel own = find_input(l, row);
-    ptx_val is_full = ptx_le(b, l->source->channel, ptx_int(max64(l->s->group_inputs - count, 0)));
-    is_full = ptx_and(b, is_full, ptx_bool(l->s->group_inputs >= count));
     ptx_ptr first = ptx_ordered(b, ptx_at(b, l->x.base, own.offset));
     ptx_val loads[PATCH_ROW_BYTES / 2], zero = ptx_zero(ptx_vec(first.element, vector));
     for (int c = 0; c < count; c++)
-        loads[c] = ptx_load_or(b, c < in_last ? own.exists : ptx_and(b, own.exists, is_full),
+        loads[c] = ptx_load_or(b, ptx_and(b, own.exists, has_input(l, c)),
                                tensor_step(b, &l->x, first, AXIS_C, ptx_int(c)), zero);
     ptx_warp_barrier(b); /* keeps the assembler from delaying some loads */
     ptx_val flip = ptx_and(b, ptx_shr(b, row, ptx_int(3)), ptx_int(vector - 1)), words[4];
@@ -140,6 +167,7 @@ void load_patch(ptx_builder *b, const struct patch_spec *s, const struct signatu
 {
     struct loader l = {b, s, args, source, arg_tensor(b, args, "x"), slot};
     int vector = (int)max64(s->pixel_vector, 1);
+    bool planar = s->tiling.tile.planar_columns;
     int team = PATCH_LOADERS / s->teams;
     ptx_val thread =
         ptx_and(b, ptx_thread_id(b, 0), ptx_int(s->teams > 1 ? team - 1 : WARPGROUP - 1));
@@ -147,9 +175,9 @@ void load_patch(ptx_builder *b, const struct patch_spec *s, const struct signatu
     length =
         ptx_and(b, ptx_add(b, length, ptx_int(32 * vector - 1)), ptx_int(-32 * (int64_t)vector));
     ptx_for(b, &row, ptx_mul(b, thread, ptx_int(vector)), length, ptx_int((int64_t)team * vector));
-    (s->pixel_vector ? transpose_pixels : copy_pixels)(&l, row);
+    (planar ? copy_planes : s->pixel_vector ? transpose_pixels : copy_pixels)(&l, row);
     ptx_end_for(b);
-    if (!s->pixel_vector) {
+    if (planar || !s->pixel_vector) {
         ptx_copy_commit(b);
         ptx_copy_wait(b, 0);
     }

@@ -45,18 +45,21 @@ void products_start(struct products *p, const struct ring *ring)
         p->sums[i] = ptx_var_new(p->b, ptx_f32(0));
 }
 
+/* The leading offset counts only for planar columns, where it leads to the next box. */
 static ptx_val describe(const struct products *p, ptx_ptr operand, ptx_val first_row)
 {
     int width = p->tile->row_bytes;
     ptx_ptr start = ptx_at(p->b, operand, ptx_mul(p->b, first_row, ptx_int(width)));
-    return ptx_wgmma_descriptor(p->b, start, width, 16, 8 * width);
+    return ptx_wgmma_descriptor(p->b, start, width, PLANAR_BOX * width, 8 * width);
 }
 
 void products_issue(struct products *p, const struct ring_slot *slot, ptx_ptr columns, int slices)
 {
     ptx_builder *b = p->b;
     const struct wgmma_tile *tile = p->tile;
-    ptx_wgmma_shape shape = {p->math, tile->columns};
+    ptx_wgmma_shape shape = {p->math, tile->columns, .transpose_b = tile->planar_columns};
+    /* A slice of planar columns is 16 rows, and not 32 bytes of each row. */
+    int spread = tile->planar_columns ? tile->row_bytes / 2 : 1;
     ptx_val left = describe(p, slot->bytes, p->me->first_row);
     ptx_val right = describe(p, columns, p->me->first_column);
     ptx_val has_sums = ptx_get(b, p->has_sums);
@@ -66,7 +69,7 @@ void products_issue(struct products *p, const struct ring_slot *slot, ptx_ptr co
             ptx_wgmma(
                 b, shape, &p->sums[block * tile->columns / 2],
                 ptx_add(b, left, ptx_int((block * BLOCK_ROWS * tile->row_bytes + along) / 16)),
-                ptx_add(b, right, ptx_int(along / 16)), along ? ptx_bool(true) : has_sums);
+                ptx_add(b, right, ptx_int(along * spread / 16)), along ? ptx_bool(true) : has_sums);
     ptx_wgmma_commit(b);
     ptx_wgmma_wait(b, 1);
     ring_release(b, p->cursor.ring, ptx_get(b, p->held), ptx_and(b, has_sums, p->me->is_leader));

@@ -10,7 +10,8 @@ enum {
     BLOCK_ROWS = 64,  /* of one wgmma */
     SLICE_BYTES = 32, /* of the reduction, in one wgmma */
     SWIZZLE_PERIOD = 1024,
-    MAX_SUMS = 144, /* in one thread */
+    PLANAR_BOX = 64, /* pixels, and channels */
+    MAX_SUMS = 144,  /* in one thread */
 };
 
 /* Part of a spec. The consumer warpgroups split the rows and share the columns, or, `abreast`,
@@ -18,11 +19,12 @@ enum {
  * whichever of pixels and channels is put on the columns can be fitted closely to the problem.
  *
  * Both operands are K-major: a pixel or an output channel is a row of `row_bytes`, swizzled at
- * that width. */
+ * that width. Or, with `planar_columns`, the column operand is MN-major: boxes of 64 pixels, in
+ * which each input channel is such a row. */
 struct wgmma_tile {
     int32_t consumers, blocks, columns;
     int32_t channels_on_rows, abreast;
-    int32_t row_bytes;
+    int32_t row_bytes, planar_columns;
 };
 
 static inline int tile_rows(const struct wgmma_tile *tile)

@@ -1,8 +1,8 @@
 target_sources(ptxgen_objects PRIVATE
   plan/choice.c plan/fields.c plan/launcher.c plan/plan.c plan/ranking.c plan/step.c plan/view.c
   conv/conv.c conv/engines.c conv/epilogue.c conv/geometry.c conv/problem.c
-  resize/estimate.c resize/gather.c resize/problem.c resize/resize.c resize/sampler.c
-  resize/strip.c resize/strip_engine.c
+  resize/estimate.c resize/gather.c resize/gather_engine.c resize/problem.c resize/resize.c
+  resize/sampler.c resize/strip.c resize/strip_engine.c
   general/general.c
   thin/cost.c thin/engine.c thin/job.c thin/kernel.c thin/layout.c thin/tables.c
   cooperative/cost.c cooperative/engine.c cooperative/fma.c cooperative/kernel.c

@@ -34,10 +34,14 @@ static struct fixed fixed_of(int64_t numerator, int64_t denominator)
                           (uint32_t)(((rest << 32) + divisor - 1) / divisor)};
 }
 
-static void step_real(struct step *step, const char *name, ptx_type type, double value)
+ptx_val filter_constant(const struct filter *filter, double value)
 {
-    ptx_val real = type == PTX_F64 ? ptx_f64(value) : ptx_f32((float)value);
-    step_size(step, name, type, (int64_t)real.bits);
+    return filter->sum == PTX_F64 ? ptx_f64(value) : ptx_f32((float)value);
+}
+
+static void step_real(struct step *step, const char *what, int axis, ptx_val constant)
+{
+    step_size(step, named(what, axis).text, constant.type, (int64_t)constant.bits);
 }
 
 static void step_line(struct step *step, int axis, const struct line *line)
@@ -57,15 +61,15 @@ static void step_widening(struct step *step, const struct resize_problem *p, int
     int64_t reach = ceil_div(max64(line->slope, line->denominator) * (p->filter.taps[axis] / 2),
                              line->denominator);
     step_size(step, named("reach", axis).text, PTX_S32, min64(reach, INT32_MAX - 1));
-    step_real(step, named("narrowing", axis).text, p->filter.sum, 1 / resize_widening(p, axis));
+    step_real(step, "narrowing", axis, filter_constant(&p->filter, 1 / resize_widening(p, axis)));
 }
 
-/* Roughly the inverse of the line, from which find_readers starts. */
+/* Roughly the inverse of the line, rounding up. find_readers starts from there. */
 static void step_inverse(struct step *step, int axis, const struct line *line)
 {
     double slope = (double)max64(line->slope, 1);
-    step_real(step, named("back_slope", axis).text, PTX_F32, (double)line->denominator / slope);
-    step_real(step, named("back_origin", axis).text, PTX_F32, 0.99 - (double)line->offset / slope);
+    step_real(step, "back_slope", axis, ptx_f32((float)((double)line->denominator / slope)));
+    step_real(step, "back_origin", axis, ptx_f32((float)(0.99 - (double)line->offset / slope)));
 }
 
 void step_samplers(struct step *step, const struct resize_problem *p)
@@ -76,7 +80,7 @@ void step_samplers(struct step *step, const struct resize_problem *p)
         if (p->filter.index_rule == INDEX_EXACT)
             step_line(step, axis, &p->line[axis]);
         else
-            step_real(step, named("step", axis).text, PTX_F32, p->line[axis].torch_step);
+            step_real(step, "step", axis, ptx_f32(p->line[axis].torch_step));
         if (p->filter.antialias)
             step_widening(step, p, axis);
         if (p->gradient)
@@ -99,7 +103,7 @@ static ptx_val argument(const struct sampler *s, const char *what)
 
 static ptx_val real(const struct sampler *s, double value)
 {
-    return s->filter->sum == PTX_F64 ? ptx_f64(value) : ptx_f32((float)value);
+    return filter_constant(s->filter, value);
 }
 
 static ptx_val upper_half(ptx_builder *b, ptx_val x)
@@ -280,7 +284,7 @@ static void find_first_from(const struct sampler *s, ptx_val point, ptx_val outp
 }
 
 /* The inputs at the edges also stand for every point beyond them. */
-void find_readers(const struct sampler *s, ptx_val input, ptx_val outputs, struct readers *readers)
+void find_readers(const struct sampler *s, ptx_val input, ptx_val outputs, struct range *readers)
 {
     ptx_builder *b = s->b;
     ptx_val point = ptx_convert(b, input, PTX_S32), first, end;

@@ -16,6 +16,9 @@ enum { MAX_FILTER_TAPS = 4 };
 /* Hands a step the lines of the axes that the filter resamples. */
 void step_samplers(struct step *step, const struct resize_problem *p);
 
+/* A number in the type of the sums. */
+ptx_val filter_constant(const struct filter *filter, double value);
+
 struct sampler {
     ptx_builder *b;
     const struct signature *args;
@@ -50,11 +53,11 @@ ptx_val input_weight(const struct sampler *s, const struct footprint *f, ptx_val
 ptx_val widened_weight(const struct sampler *s, const struct footprint *f, ptx_val point);
 void find_gain(const struct sampler *s, const struct footprint *f, ptx_val *gain);
 
-/* For the gradient: the outputs, of `outputs` in all, whose footprints hold an input. */
-struct readers {
+struct range {
     ptx_val first, end; /* u32 */
 };
 
-void find_readers(const struct sampler *s, ptx_val input, ptx_val outputs, struct readers *readers);
+/* For the gradient: the outputs, of `outputs` in all, whose footprints hold an input. */
+void find_readers(const struct sampler *s, ptx_val input, ptx_val outputs, struct range *readers);
 
 #endif

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { THREADS = 128, VECTOR_BYTES = 16, STAGE_BYTES = 48 * 1024 };
+enum { THREADS = 128, VECTOR_BYTES = 16, FEWEST_STAGES = 3 };
 
 struct strip_config {
     int32_t height; /* of a band */
@@ -163,18 +163,20 @@ static double count_instructions(const struct strips *s)
 {
     double lanes = s->spec.lanes, columns = lanes / s->spec.load_lanes;
     double taps = taps_along(s, AXIS_W), products = taps > 1 ? lanes * taps : 0;
-    double set_up = 60 + columns * (6 + 6 * taps);
+    double set_up = 20 + columns * (6 + 6 * taps);
     double fetch = 20 + 3 * loads_in_row(s) + 2 * taps_along(s, AXIS_D) * products;
-    double stores = 2.0 * lanes / s->spec.store_lanes + (s->spec.staged ? 8 : 0);
+    double stores = 2.0 * lanes / s->spec.store_lanes + (s->spec.staged ? 24 : 0);
     return set_up + input_rows(s) * fetch + mean_height(s) * (16 + 3 * taps + products + stores);
 }
 
-/* The taller the bands, the more scattered the writes that are under way at once. That costs most
- * where rows share sectors. */
+/* The taller the bands, the more scattered the accesses that are under way at once, unless they
+ * are staged. That costs most where stores are narrow and share sectors. */
 static double scatter_penalty(const struct strips *s)
 {
-    bool shares_sectors = s->spec.store_lanes < s->spec.lanes && !s->spec.staged;
-    return 1 + mean_height(s) * (shares_sectors ? 0.1 : 0.004);
+    if (s->spec.staged)
+        return 1.05;
+    double narrow = s->spec.store_lanes < s->spec.lanes ? 0.025 + 2.8 / (double)s->width : 0;
+    return 1 + (0.003 + narrow) * mean_height(s) + 0.011 * input_rows(s);
 }
 
 static double estimate_us(const struct strips *s, const ptx_target *target)
@@ -199,7 +201,9 @@ static void consider(const struct resize_problem *p, const struct strip_config *
     struct view rows = rows_of(&s.p.y);
     if (c->staged && (s.spec.store_lanes > 1 || !can_stage(&rows)))
         return;
-    if (s.threads <= STRIP_MAX_THREADS && s.shared_bytes <= STAGE_BYTES &&
+    int64_t room =
+        min64(choices->target->shared_per_block, choices->target->shared_per_sm / FEWEST_STAGES);
+    if (s.threads <= STRIP_MAX_THREADS && s.shared_bytes <= room &&
         s.blocks * s.threads <= INT32_MAX)
         offer(choices, c, sizeof *c, estimate_us(&s, choices->target));
 }

@@ -7,7 +7,7 @@ target_sources(ptxgen_objects PRIVATE
   thin/cost.c thin/engine.c thin/job.c thin/kernel.c thin/layout.c thin/tables.c
   cooperative/cost.c cooperative/engine.c cooperative/fma.c cooperative/kernel.c
   cooperative/loader.c cooperative/matrix.c cooperative/matrix_view.c cooperative/mma.c
-  cooperative/tile.c cooperative/writer.c
+  cooperative/split.c cooperative/tile.c cooperative/writer.c
   im2col/engine.c im2col/unfold.c
   stage/box_copy.c stage/box_layout.c stage/repack.c stage/stream.c
   depthwise/banded.c depthwise/frame.c depthwise/frame_engine.c depthwise/tiled.c

@@ -45,6 +45,32 @@ static void tile_edges_are_exact_with_asynchronous_copies(void **state)
     walk_tile_edges(80, "implicit_mma", PTX_TF32);
 }
 
+static void tile_edges_are_exact_in_split_precision(void **state)
+{
+    (void)state;
+    walk_tile_edges(80, "implicit_mma", PTX_F32);
+}
+
+static void split_precision_holds_the_f32_bound_on_long_sums(void **state)
+{
+    if (ptx_handle_target(*state)->sm < 80)
+        skip();
+    ptx_conv_desc desc = problem(1, 20000, ptx_dims1(16), 16, 1);
+    desc = on_engine(desc, "pointwise_mma", PTX_F32, PTX_NHWC);
+    assert_right(*state, &desc, CHECK_NORMAL);
+}
+
+static void strict_rules_out_split_precision(void **state)
+{
+    (void)state;
+    ptx_target target = target_of(90);
+    ptx_conv_desc desc = problem(1, 64, ptx_dims1(64), 64, 1);
+    desc.engine = "pointwise_mma";
+    desc.flags = PTX_CONV_STRICT;
+    ptx_plan *plan;
+    assert_fails(ptx_conv_plan_for(&target, &desc, &plan), PTX_ERROR_UNSUPPORTED, "strict");
+}
+
 static void tile_edges_are_exact_with_copies_through_registers(void **state)
 {
     (void)state;
@@ -127,6 +153,9 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tile_edges_are_exact_with_asynchronous_copies),
+        cmocka_unit_test(tile_edges_are_exact_in_split_precision),
+        device_test(split_precision_holds_the_f32_bound_on_long_sums),
+        cmocka_unit_test(strict_rules_out_split_precision),
         cmocka_unit_test(tile_edges_are_exact_with_copies_through_registers),
         cmocka_unit_test(tile_edges_are_exact_without_tensor_cores),
         device_test(every_number_of_steps_is_exact),

@@ -17,6 +17,8 @@ enum { SCHEDULERS = 4 };
 #define BLOCK_INSTRUCTIONS 61.0
 #define LINE_INSTRUCTIONS  52.0
 #define STORE_INSTRUCTIONS 2.9
+#define SPLIT_INSTRUCTIONS 3.5 /* to read an f32 and split it */
+#define CHAIN_INSTRUCTIONS 4.5 /* to multiply the parts, with a share of the folding */
 
 /* Clocks of the data path, or of the path to L2: */
 #define RUN_CLOCKS         0.41 /* for each separate run of memory in a warp's copy */
@@ -56,6 +58,7 @@ int cooperative_registers(const struct cooperative_spec *s)
     int sums = p->warp_lines[ROWS] * p->warp_lines[COLUMNS] / WARP * (s->folds ? 2 : 1);
     double fragments = product_reads(p) * p->slice * element_bytes(s) / 4;
     int multiplier = sums * ptx_type_size(sum_type(p->math)) / 4 + (int)(1.75 * fragments);
+    multiplier += product_is_split(p) ? (int)fragments : 0;
     int loaders = loader_registers(&s->loaders[PIXELS]) + loader_registers(&s->loaders[WEIGHTS]);
     return OTHERS + (s->steps > 1 ? multiplier + loaders : (int)max64(multiplier, loaders));
 }
@@ -73,7 +76,8 @@ static double product_rate(const struct product *p, int sm)
         return !for_servers ? 2 : p->on_tensor_cores ? 128 : sm >= 90 ? 64 : 32;
     if (!p->on_tensor_cores)
         return sm > 80 ? 128 : 64;
-    return (sm >= 80 && for_servers ? 1400.0 : 500.0) * 2 / ptx_type_size(p->math);
+    double rate = (sm >= 80 && for_servers ? 1400.0 : 500.0) * 2 / ptx_type_size(p->math);
+    return product_is_split(p) ? rate / SPLIT_PRODUCTS : rate;
 }
 
 /* Clocks of each unit. */
@@ -125,7 +129,11 @@ static struct demand step_demand(const struct conv_problem *p, const struct coop
     double elements = warps * depth * product_reads(product);
     double words = elements * element_bytes(s) / 4;
     struct demand d = {.multiply = products / product_rate(product, sm)};
-    if (product->on_tensor_cores) {
+    if (product_is_split(product)) {
+        double chains = products / (16 * 8 * product->slice);
+        d.issue = (chains * CHAIN_INSTRUCTIONS + elements * SPLIT_INSTRUCTIONS) / SCHEDULERS;
+        d.data_path = words * MMA_WORD_CLOCKS;
+    } else if (product->on_tensor_cores) {
         double rounding = product->math == PTX_TF32 ? 2 * elements : 0;
         d.issue = (products / (16 * 8 * product->slice) + words / 2 + rounding) / SCHEDULERS;
         d.data_path = words * MMA_WORD_CLOCKS;

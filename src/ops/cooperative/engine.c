@@ -36,7 +36,7 @@ static bool choose_parts(struct cooperative_spec *s, const struct conv_problem *
         .writer = writer_plan(&m->y, &p->epilogue, &c->product),
         .groups = (int32_t)p->groups,
         .steps = (int32_t)ceil_div(conv_terms(p), c->depth),
-        .folds = conv_terms(p) > LONGEST_SUM,
+        .folds = conv_terms(p) > (product_is_split(&c->product) ? SPLIT_FOLD_TERMS : LONGEST_SUM),
     };
     for (int operand = 0; operand < OPERANDS; operand++) {
         struct loader_spec *loader = &s->loaders[operand];
@@ -204,19 +204,23 @@ static const char *list_tiles(const struct conv_problem *p, bool on_tensor_cores
 
 static bool has_tensor_cores(ptx_type math, int sm)
 {
-    return math != PTX_F32 && sm >= (math == PTX_F16 ? 75 : math == PTX_F64 ? 90 : 80);
+    return sm >= (math == PTX_F16 ? 75 : math == PTX_F64 ? 90 : 80);
 }
 
 static const char *list_mma(const struct conv_problem *p, struct choices *choices)
 {
     if (!has_tensor_cores(p->math, choices->target->sm))
-        return "f16 from sm_75, bf16 or tf32 from sm_80, or f64 from sm_90";
+        return "f16 from sm_75, bf16, tf32 or f32 from sm_80, or f64 from sm_90";
+    if (p->math == PTX_F32 && p->strict)
+        return "leave to split f32 into TF32 parts, which strict denies";
+    if (p->math == PTX_F32 && conv_terms(p) > (int64_t)SPLIT_FOLD_TERMS * LONGEST_SUM)
+        return "f32 sums of at most 2^19 terms";
     return list_tiles(p, true, choices);
 }
 
 static const char *list_fma(const struct conv_problem *p, struct choices *choices)
 {
-    if (p->math != PTX_F64 && has_tensor_cores(p->math, choices->target->sm))
+    if (p->math != PTX_F32 && p->math != PTX_F64 && has_tensor_cores(p->math, choices->target->sm))
         return "f32, f64, or a type that the tensor cores lack";
     return list_tiles(p, false, choices);
 }

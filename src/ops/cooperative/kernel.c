@@ -152,12 +152,12 @@ static void clear_sums(struct kernel *k, struct sums *sums)
 /* Rounding errors grow with the length of a sum, so a long one is cut into parts. */
 static void fold_if_due(struct kernel *k, ptx_val step)
 {
-    enum { FOLD_EVERY = LONGEST_SUM / 4 };
+    int terms = product_is_split(&k->s->product) ? SPLIT_FOLD_TERMS : LONGEST_SUM / 4;
     ptx_builder *b = k->b;
     if (!k->s->folds)
         return;
     ptx_val left = ptx_sub(b, ptx_int(k->s->steps - 1), step);
-    ptx_val period = ptx_int(FOLD_EVERY / k->s->loaders[PIXELS].tile.depth);
+    ptx_val period = ptx_int(terms / k->s->loaders[PIXELS].tile.depth);
     ptx_if(b, ptx_eq(b, ptx_rem(b, left, period), ptx_int(0)));
     for (int i = 0; i < sums_count(&k->sums); i++) {
         ptx_var sum = k->sums.at[i], total = k->totals.at[i];

@@ -121,15 +121,17 @@ static ptx_val operand(ptx_builder *b, ptx_type math, const ptx_val *cores, int 
 static void multiply(ptx_builder *b, const struct factor f[SIDES],
                      const struct fragments fragments[SIDES], const struct sums *sums)
 {
+    if (product_is_split(f->product)) {
+        multiply_split(b, fragments, sums);
+        return;
+    }
     ptx_type math = f->product->math;
     int deep = cores_deep(f->product), columns = sums->spread[COLUMNS].count;
     for (int row = 0; row < sums->spread[ROWS].count; row += 2)
-        for (int column = 0; column < columns; column += 2) {
-            ptx_var four[] = {sum_at(sums, row, column), sum_at(sums, row, column + 1),
-                              sum_at(sums, row + 1, column), sum_at(sums, row + 1, column + 1)};
-            ptx_mma(b, math, four, operand(b, math, &fragments[ROWS].at[row * deep], 2 * deep),
+        for (int column = 0; column < columns; column += 2)
+            ptx_mma(b, math, sums_quad(sums, row, column).at,
+                    operand(b, math, &fragments[ROWS].at[row * deep], 2 * deep),
                     operand(b, math, &fragments[COLUMNS].at[column / 2 * deep], deep));
-        }
 }
 
 const struct multiplier mma_multiplier = {

@@ -65,6 +65,17 @@ static inline const struct multiplier *multiplier_of(const struct product *p)
     return p->on_tensor_cores ? &mma_multiplier : &fma_multiplier;
 }
 
+/* Tensor cores take f32 in split precision. */
+enum { SPLIT_PRODUCTS = 3, SPLIT_FOLD_TERMS = 32 };
+
+static inline bool product_is_split(const struct product *p)
+{
+    return p->on_tensor_cores && p->math == PTX_F32;
+}
+
+void multiply_split(ptx_builder *b, const struct fragments fragments[SIDES],
+                    const struct sums *sums);
+
 /* How many elements a thread reads from shared memory for each term. */
 static inline double product_reads(const struct product *p)
 {

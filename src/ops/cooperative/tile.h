@@ -65,4 +65,15 @@ static inline ptx_var sum_at(const struct sums *sums, int row, int column)
     return sums->at[row * sums->spread[COLUMNS].count + column];
 }
 
+/* The two rows by two columns of sums that one mma.sync adds to. */
+struct quad {
+    ptx_var at[4];
+};
+
+static inline struct quad sums_quad(const struct sums *sums, int row, int column)
+{
+    return (struct quad){{sum_at(sums, row, column), sum_at(sums, row, column + 1),
+                          sum_at(sums, row + 1, column), sum_at(sums, row + 1, column + 1)}};
+}
+
 #endif

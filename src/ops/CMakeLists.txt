@@ -9,6 +9,7 @@ target_sources(ptxgen_objects PRIVATE
   cooperative/loader.c cooperative/matrix.c cooperative/matrix_view.c cooperative/mma.c
   cooperative/split.c cooperative/tile.c cooperative/writer.c
   im2col/engine.c im2col/unfold.c
+  winograd/engine.c winograd/kernels.c winograd/transform.c
   stage/box_copy.c stage/box_layout.c stage/repack.c stage/stream.c
   depthwise/banded.c depthwise/frame.c depthwise/frame_engine.c depthwise/tiled.c
   depthwise/window.c depthwise/window_engine.c

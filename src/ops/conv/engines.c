@@ -15,6 +15,7 @@ extern const struct conv_engine implicit_fma_engine;
 extern const struct conv_engine im2col_engine;
 extern const struct conv_engine thin_gather_engine;
 extern const struct conv_engine thin_matrix_engine;
+extern const struct conv_engine winograd_engine;
 extern const struct conv_engine general_engine;
 
 const struct conv_engine *const conv_engines[] = {
@@ -25,5 +26,6 @@ const struct conv_engine *const conv_engines[] = {
     &implicit_mma_engine,     &pointwise_fma_engine,
     &implicit_fma_engine,     &im2col_engine,
     &thin_gather_engine,      &thin_matrix_engine,
+    &winograd_engine,
     &general_engine,          NULL,
 };

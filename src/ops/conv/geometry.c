@@ -32,6 +32,13 @@ double conv_bytes(const struct conv_problem *p)
     return (double)(view_bytes(&p->x) + view_bytes(&p->w) + view_bytes(&p->y));
 }
 
+int64_t conv_fair_workspace(const struct conv_problem *p, uint64_t limit)
+{
+    enum { ALWAYS_FAIR = 64 << 20 };
+    int64_t fair = max64((int64_t)conv_bytes(p), ALWAYS_FAIR);
+    return limit < (uint64_t)fair ? (int64_t)limit : fair;
+}
+
 bool conv_has_modest_axes(const struct conv_problem *p)
 {
     enum { LONGEST = 1 << 30, WIDEST_STEP = 1 << 16 };

@@ -55,6 +55,10 @@ int64_t conv_terms(const struct conv_problem *p);
 double conv_flops(const struct conv_problem *p);
 double conv_bytes(const struct conv_problem *p);
 
+/* The workspace that an engine may take: no more than the tensors themselves, or 64 MiB if that is
+ * more, and within the caller's limit. */
+int64_t conv_fair_workspace(const struct conv_problem *p, uint64_t limit);
+
 /* Whether every coordinate, padding included, stays far enough below 2^31 for tiles to overhang. */
 bool conv_has_modest_axes(const struct conv_problem *p);
 

@@ -16,7 +16,6 @@ const char *wgmma_needs(const struct conv_problem *p, const ptx_target *target)
 bool pack_operands(const struct conv_problem *p, bool input_too, const struct choices *choices,
                    struct packed_problem *packed)
 {
-    enum { ALWAYS_FAIR = 64 << 20 };
     *packed = (struct packed_problem){*p};
     struct view *views[] = {tma_takes_filter(p) ? NULL : &packed->p.w,
                             !input_too || tma_takes(&p->x) ? NULL : &packed->p.x};
@@ -28,8 +27,7 @@ bool pack_operands(const struct conv_problem *p, bool input_too, const struct ch
         packed->microseconds += repack_us(choices->target, views[i]);
         *views[i] = repacked(views[i]);
     }
-    return (uint64_t)bytes <= choices->workspace_limit &&
-           (bytes <= ALWAYS_FAIR || (double)bytes <= conv_bytes(p));
+    return bytes <= conv_fair_workspace(p, choices->workspace_limit);
 }
 
 struct conv_problem append_packing(const struct conv_problem *p, bool input_too,

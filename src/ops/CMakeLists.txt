@@ -10,7 +10,7 @@ target_sources(ptxgen_objects PRIVATE
   cooperative/split.c cooperative/tile.c cooperative/writer.c
   im2col/engine.c im2col/unfold.c
   winograd/engine.c winograd/kernels.c winograd/transform.c
-  stage/box_copy.c stage/box_layout.c stage/repack.c stage/stream.c
+  stage/box_copy.c stage/box_layout.c stage/repack.c stage/ragged.c stage/stream.c
   depthwise/banded.c depthwise/frame.c depthwise/frame_engine.c depthwise/tiled.c
   depthwise/window.c depthwise/window_engine.c
   gemm/flat_pixels.c gemm/patch_engine.c gemm/patch_kernel.c gemm/patch_loader.c gemm/products.c

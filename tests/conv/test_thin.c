@@ -78,6 +78,15 @@ static void outputs_may_end_on_either_side_of_a_job(void **state)
                             same_problem(1, 2, ptx_dims2(12, 16), outputs, 3));
 }
 
+static void odd_rows_may_start_and_end_anywhere_in_a_vector(void **state)
+{
+    for (int width = 65; width <= 71; width += 2) {
+        assert_engine_right(*state, "thin_gather", same_problem(2, 1, ptx_dims2(9, width), 12, 3));
+        assert_engine_right(*state, "thin_gather",
+                            same_problem(2, 1, ptx_dims1(width + 960), 12, 3));
+    }
+}
+
 static void inputs_may_end_on_either_side_of_a_chunk(void **state)
 {
     for (int inputs = 126; inputs <= 130; inputs += 2)
@@ -100,6 +109,7 @@ int main(void)
         device_test(terms_may_end_anywhere_in_a_step),
         device_test(paired_terms_may_start_in_the_middle_of_a_word),
         device_test(outputs_may_end_on_either_side_of_a_job),
+        device_test(odd_rows_may_start_and_end_anywhere_in_a_vector),
         device_test(inputs_may_end_on_either_side_of_a_chunk),
         device_test(the_last_bundle_may_lack_groups),
     };

@@ -40,15 +40,12 @@ static int32_t part_length(const struct search *s, int axis, int unit, int64_t m
 
 static void consider(struct search *s)
 {
-    struct thin_config *c = &s->config;
     struct thin t;
-    for (c->buffers = 1; c->buffers <= 2; c->buffers++) {
-        if (!thin_lay_out(s->p, c, s->choices->target, &t))
+    for (s->config.buffers = 1; s->config.buffers <= 2; s->config.buffers++) {
+        if (!thin_lay_out(s->p, &s->config, s->choices->target, &t))
             return;
-        int may_be_brief = c->buffers == 1 || t.chunks > 1;
-        for (t.config.persistent = 1; t.config.persistent >= !may_be_brief; t.config.persistent--)
-            offer(s->choices, &t.config, sizeof t.config,
-                  thin_microseconds(s->p, &t, s->choices->target));
+        offer(s->choices, &s->config, sizeof s->config,
+              thin_microseconds(s->p, &t, s->choices->target));
     }
 }
 
@@ -187,10 +184,9 @@ static void describe(const void *config, char *text, size_t size)
 {
     const struct thin_config *c = config;
     const int32_t *positions = c->positions;
-    snprintf(text, size, "%dx%dx%dx%d strips of %d, %dx%d outputs, %d inputs%s%s",
-             positions[AXIS_N], positions[AXIS_D], positions[AXIS_H], positions[AXIS_W], c->rows,
-             positions[AXIS_C], c->blocks * THIN_BLOCK, c->chunk, c->buffers == 1 ? "" : " x2",
-             c->persistent ? "" : ", one tile");
+    snprintf(text, size, "%dx%dx%dx%d strips of %d, %dx%d outputs, %d inputs%s", positions[AXIS_N],
+             positions[AXIS_D], positions[AXIS_H], positions[AXIS_W], c->rows, positions[AXIS_C],
+             c->blocks * THIN_BLOCK, c->chunk, c->buffers == 1 ? "" : ", doubled");
 }
 
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)

@@ -200,7 +200,7 @@ void thin_job_multiply(const struct thin_thread *k, const struct thin_job *job, 
 
 /* Sums that are neighbours in the output box go there together. */
 static void write_product(const struct thin_thread *k, const struct thin_job *job, int row,
-                          int block)
+                          int block, ptx_val shift)
 {
     ptx_builder *b = k->b;
     const struct thin *t = k->t;
@@ -214,14 +214,15 @@ static void write_product(const struct thin_thread *k, const struct thin_job *jo
                    (block * THIN_BLOCK + i % 2) * t->out.pitch[AXIS_C];
         ptx_val pair[] = {values[i], values[i | partner]};
         if (!(i & partner))
-            ptx_store_if(b, job->exists[i / 2], ptx_at(b, job->out[i / 2], ptx_int(cell)),
+            ptx_store_if(b, job->exists[i / 2],
+                         ptx_at(b, ptx_at(b, job->out[i / 2], shift), ptx_int(cell)),
                          epilogue_round(b, &t->epilogue, pair, partner ? 2 : 1));
     }
 }
 
-void thin_job_write(const struct thin_thread *k, const struct thin_job *job)
+void thin_job_write(const struct thin_thread *k, const struct thin_job *job, ptx_val shift)
 {
     for (int row = 0; row < k->t->config.rows; row++)
         for (int block = 0; block < k->t->config.blocks; block++)
-            write_product(k, job, row, block);
+            write_product(k, job, row, block, shift);
 }

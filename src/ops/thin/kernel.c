@@ -61,7 +61,7 @@ static void fetch_next(const struct walk *w, ptx_val tile, ptx_val chunk, ptx_va
     ptx_val is_last = ptx_eq(b, chunk, ptx_int(w->k.t->chunks - 1));
     tile = ptx_select(b, is_last, ptx_add(b, tile, w->walkers), tile);
     chunk = ptx_select(b, is_last, ptx_u32(0), ptx_add(b, chunk, ptx_int(1)));
-    ptx_if(b, w->k.t->config.persistent ? ptx_lt(b, tile, w->tiles) : ptx_not(b, is_last));
+    ptx_if(b, ptx_lt(b, tile, w->tiles));
     fetch(w, tile, chunk, buffer);
     ptx_end_if(b);
 }
@@ -84,7 +84,7 @@ static void multiply_chunk(const struct walk *w, ptx_val tile, ptx_val chunk)
     thin_job_multiply(&w->k, &w->job, chunk, buffer);
     if (doubled)
         ptx_set(b, w->buffer, other);
-    else if (t->chunks > 1 || (t->config.persistent && !fetches_early))
+    else if (t->chunks > 1 || !fetches_early)
         ptx_barrier(b);
     if (!fetches_early)
         fetch_next(w, tile, chunk, other);
@@ -106,37 +106,39 @@ static void multiply_tile(struct walk *w, ptx_val tile)
 static void store_tile(const struct walk *w, ptx_val tile)
 {
     ptx_builder *b = w->k.b;
+    const struct thin *t = w->k.t;
     struct tensor y = arg_tensor(b, w->k.args, "y");
     ptx_val origin[AXES];
     ptx_section(b, "store the tile");
-    thin_job_write(&w->k, &w->job);
-    ptx_barrier(b);
     locate_tile(&w->k, tile, origin);
-    stream_store(b, &w->k.t->out, &y, origin);
+    thin_job_write(&w->k, &w->job, t->ragged ? ragged_shift(b, &y, origin) : ptx_u32(0));
+    ptx_barrier(b);
+    if (t->ragged)
+        ragged_store(b, &t->out, &y, origin, t->threads);
+    else
+        stream_store(b, &t->out, &y, origin);
 }
 
 void thin_generate(ptx_builder *b, const void *spec, const struct signature *args)
 {
     const struct thin *t = spec;
     struct walk w = {.k = {b, t, args, ptx_lane_id(b), ptx_warp_index(b)}};
-    ptx_val tile = ptx_block_id(b, 0);
+    ptx_val first = ptx_block_id(b, 0), tile;
     ptx_launch_bounds(b, t->threads, t->resident);
     w.k.quad = w.k.lane;
     w.k.member = split_by(b, &w.k.quad, 4);
-    w.k.slab_start = ptx_mul(b, split_by(b, &tile, t->slabs), ptx_int(t->out.extent[AXIS_C]));
+    w.k.slab_start = ptx_mul(b, split_by(b, &first, t->slabs), ptx_int(t->out.extent[AXIS_C]));
     w.tiles = arg_value(b, args, "tiles");
     w.walkers = arg_value(b, args, "walkers");
     w.buffer = ptx_var_new(b, ptx_u32(0));
     stream_open(&w.input, b, &t->in, input_tensor(&w.k));
 
     await_inputs(b);
-    fetch(&w, tile, ptx_u32(0), ptx_u32(0));
+    fetch(&w, first, ptx_u32(0), ptx_u32(0));
     thin_fill_tables(&w.k);
     thin_job_locate(&w.k, &w.job);
-    if (t->config.persistent)
-        ptx_for(b, &tile, tile, w.tiles, w.walkers);
+    ptx_for(b, &tile, first, w.tiles, w.walkers);
     multiply_tile(&w, tile);
     store_tile(&w, tile);
-    if (t->config.persistent)
-        ptx_end_for(b);
+    ptx_end_for(b);
 }

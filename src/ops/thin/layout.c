@@ -54,8 +54,7 @@ int64_t thin_tiles(const struct conv_problem *p, const struct thin *t)
 
 int64_t thin_walkers(const struct conv_problem *p, const struct thin *t, const ptx_target *target)
 {
-    int64_t tiles = thin_tiles(p, t), room = (int64_t)t->resident * target->sm_count / t->slabs;
-    return t->config.persistent ? min64(tiles, max64(room, 1)) : tiles;
+    return min64(thin_tiles(p, t), max64((int64_t)t->resident * target->sm_count / t->slabs, 1));
 }
 
 static void lay_out_output(const struct conv_problem *p, struct thin *t)
@@ -67,8 +66,10 @@ static void lay_out_output(const struct conv_problem *p, struct thin *t)
     tile[AXIS_C] *= c->blocks * THIN_BLOCK;
     int axis = box_vector_axis(&p->y);
     int vector = (int)min64(view_vector(&p->y, axis), lowest_bit(tile[axis]));
-    t->out = (axis == AXIS_C ? pixel_major_box : planar_box)(&p->y, tile, vector);
-    t->paired = c->gathers && axis == AXIS_W && c->positions[AXIS_W] % 2 == 0;
+    t->ragged = axis == AXIS_W && ragged_suits(&p->y, tile[AXIS_W]);
+    t->out = t->ragged ? ragged_box(&p->y, tile)
+                       : (axis == AXIS_C ? pixel_major_box : planar_box)(&p->y, tile, vector);
+    t->paired = c->gathers && axis == AXIS_W && !t->ragged && c->positions[AXIS_W] % 2 == 0;
     t->slabs = (int32_t)ceil_div(p->y.extent[AXIS_C], tile[AXIS_C]);
     tile[AXIS_C] = (int32_t)min64(tile[AXIS_C], p->y.extent[AXIS_C]);
     box_assign_threads(&t->out, tile, t->threads);

@@ -21,6 +21,7 @@
 
 #include "ops/conv/problem.h"
 #include "ops/plan/choice.h"
+#include "ops/stage/ragged.h"
 #include "ops/stage/stream.h"
 
 enum {
@@ -38,7 +39,6 @@ struct thin_config {
     int32_t positions[AXES]; /* in a tile; along C, the jobs side by side */
     int32_t chunk;           /* of a bundle's input channels, in the box at a time */
     int32_t buffers;         /* copies of the input box */
-    int32_t persistent;      /* if not, a block takes one tile */
 };
 
 /* Channels that meet only each other. */
@@ -69,6 +69,7 @@ struct thin {
     int32_t merged;          /* channels that the input box counts as part of W; else 1 */
     int32_t shift;           /* the cell along W under a tile's first output and first tap */
     int32_t strip_axis;      /* H; or W, where a strip's pixels lie a row of positions apart */
+    int32_t ragged;          /* the output box is a ragged_box */
     int32_t paired;          /* a thread's two positions are neighbours along W, not 8 apart */
     int32_t weights_in_load; /* neighbouring terms that one load of the filter brings */
     int32_t slabs, chunks;
@@ -164,6 +165,8 @@ void thin_job_locate(const struct thin_thread *k, struct thin_job *job);
 void thin_job_clear(const struct thin_thread *k, struct thin_job *job);
 void thin_job_multiply(const struct thin_thread *k, const struct thin_job *job, ptx_val chunk,
                        ptx_val buffer);
-void thin_job_write(const struct thin_thread *k, const struct thin_job *job);
+
+/* Puts the finished sums into the output box, `shift` elements further on. */
+void thin_job_write(const struct thin_thread *k, const struct thin_job *job, ptx_val shift);
 
 #endif

@@ -17,15 +17,27 @@ extern const struct conv_engine thin_gather_engine;
 extern const struct conv_engine thin_matrix_engine;
 extern const struct conv_engine winograd_engine;
 extern const struct conv_engine general_engine;
+extern const struct conv_engine fft_depthwise_engine;
+extern const struct conv_engine fft_dense_engine;
 
 const struct conv_engine *const conv_engines[] = {
-    &depthwise_window_engine, &depthwise_tiled_engine,
-    &depthwise_banded_engine, &pointwise_wgmma_engine,
-    &pointwise_patch_engine,  &implicit_wgmma_engine,
-    &patch_wgmma_engine,      &pointwise_mma_engine,
-    &implicit_mma_engine,     &pointwise_fma_engine,
-    &implicit_fma_engine,     &im2col_engine,
-    &thin_gather_engine,      &thin_matrix_engine,
+    &depthwise_window_engine,
+    &depthwise_tiled_engine,
+    &depthwise_banded_engine,
+    &pointwise_wgmma_engine,
+    &pointwise_patch_engine,
+    &implicit_wgmma_engine,
+    &patch_wgmma_engine,
+    &pointwise_mma_engine,
+    &implicit_mma_engine,
+    &pointwise_fma_engine,
+    &implicit_fma_engine,
+    &im2col_engine,
+    &thin_gather_engine,
+    &thin_matrix_engine,
     &winograd_engine,
-    &general_engine,          NULL,
+    &general_engine,
+    &fft_depthwise_engine,
+    &fft_dense_engine,
+    NULL,
 };

@@ -1,0 +1,176 @@
+/* The estimate counts, pass by pass, what a block asks of its SM: instruction issue, the data path
+ * that shared memory and L1 have in common, and the path from L2. Resident blocks share those, and
+ * fill the time that one of them waits for memory or at a barrier. */
+#include "ops/fft/cost.h"
+
+#include "base/util.h"
+
+#include <stdlib.h>
+
+enum { WARP = 32, SCHEDULERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128 };
+enum { MOST_CHANNELS = 32, MOST_RESIDENT = 16 };
+
+#define L2_BYTES_PER_CLOCK 36.0
+#define LOAD_LATENCY       900.0
+#define PASS_LATENCY       150.0
+#define BLOCK_LATENCY      800.0
+#define CLOCKS_PER_ISSUE   2.0 /* of one warp on its own */
+
+static const int thread_counts[] = {32, 64, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768};
+
+static bool is_round_trip(const struct tile_job *job)
+{
+    return job->uses == (READS_INPUT | WRITES_OUTPUT);
+}
+
+static int registers(const struct transform *t, const struct tile_job *job)
+{
+    enum { OTHERS = 24, FOR_CHANNELS = 16 };
+    int64_t widest = MAX_RADIX / 4;
+    for (int pass = 0; pass < t->passes; pass++)
+        widest = max64(widest, t->radix[pass]);
+    int words = (int)widest * point_bytes(t) / 4;
+    if (!is_round_trip(job))
+        return words * 3 / 2 + OTHERS + FOR_CHANNELS / 2;
+    return words * 7 / 4 + OTHERS + (t->channels > 1 ? FOR_CHANNELS : 0);
+}
+
+/* Issue slots that one floating-point instruction takes up. */
+static double arithmetic_cost(ptx_type type, int sm)
+{
+    bool for_servers = sm == 70 || sm == 80 || sm == 90 || sm == 100;
+    if (type == PTX_F32)
+        return sm > 80 ? 1 : 2;
+    return !for_servers ? 64 : sm >= 90 ? 2 : 4;
+}
+
+static double arithmetic_per_point(const struct transform *t, int pass)
+{
+    enum { TWIDDLE = 7, SERIES = 20 };
+    int radix = t->radix[pass], odd = radix / (int)lowest_bit(radix);
+    double butterfly = 2.4 * floor_log2((uint64_t)(radix / odd)) + (odd > 1 ? 3 + 0.6 * odd : 0);
+    return butterfly + (pass_has_twiddles(t, pass) ? TWIDDLE + (double)SERIES / radix : 0);
+}
+
+/* For one point of each thread of a warp. */
+struct demand {
+    double instructions, data_path, l2;
+};
+
+/* An access to global memory in runs of `run` bytes, which start anywhere unless `aligned`. */
+static void add_access(struct demand *d, int bytes, int64_t run, bool aligned)
+{
+    double length = (double)min64(run, WARP * bytes), runs = WARP * bytes / length;
+    double moved = length < SECTOR_BYTES ? SECTOR_BYTES : length + (aligned ? 0 : SECTOR_BYTES / 2);
+    d->data_path += runs * (length < LINE_BYTES ? 1 : length / LINE_BYTES + !aligned);
+    d->l2 += runs * moved / L2_BYTES_PER_CLOCK;
+}
+
+static struct demand pass_demand(const struct transform *t, const struct tile_job *job, int pass,
+                                 int sm)
+{
+    enum { INDEXING = 24, TENSOR_ACCESS = 5 };
+    int size = ptx_type_size(t->type), ways = is_round_trip(job) ? 2 : 1;
+    int exchanges = ways * ((pass > 0) + (pass < t->passes - 1));
+    struct demand d = {
+        .instructions =
+            exchanges + ways * (arithmetic_per_point(t, pass) * arithmetic_cost(t->type, sm) +
+                                (double)INDEXING / t->radix[pass]),
+        .data_path = (double)exchanges * WARP * point_bytes(t) / LINE_BYTES,
+    };
+    int64_t row = min64(pass_stride(t, 0), transform_length(t, AXIS_W));
+    for (int i = 0; pass == 0 && job->uses != READS_FILTER && i < 2 * ways; i++) {
+        d.instructions += TENSOR_ACCESS;
+        add_access(&d, size, (t->channels_inner ? t->channels : row) * size, t->channels_inner);
+    }
+    if (pass == t->passes - 1) {
+        d.instructions += 5;
+        add_access(&d, point_bytes(t), (job->interleaves ? t->channels : WARP) * point_bytes(t),
+                   true);
+    }
+    return d;
+}
+
+static double job_memory_us(const struct conv_problem *p, const struct transform *t,
+                            const struct tile_job *job, const ptx_target *target)
+{
+    const struct view *own = job->uses & WRITES_OUTPUT ? &p->y : &p->x;
+    double share = (double)job->tiles / (double)tile_pairs(p, t) * (double)job->channels /
+                   (double)own->extent[AXIS_C];
+    int64_t bytes = (job->uses & READS_INPUT ? view_bytes(&p->x) : 0) +
+                    (job->uses & WRITES_OUTPUT ? view_bytes(&p->y) : 0);
+    return memory_us(target, share * (double)bytes + job->spectrum_bytes);
+}
+
+double job_floor_us(const struct conv_problem *p, const struct transform *shape,
+                    const struct tile_job *job, const ptx_target *target)
+{
+    double instructions = 0;
+    for (int pass = 0; pass < shape->passes; pass++)
+        instructions += pass_demand(shape, job, pass, target->sm).instructions;
+    double points = (double)job->tiles * (double)job->channels * transform_points(shape);
+    double clocks = points * instructions / (WARP * SCHEDULERS * target->sm_count);
+    return LAUNCH_US + overlapped(clocks / CLOCKS_PER_US, job_memory_us(p, shape, job, target));
+}
+
+/* The clocks of the busiest SM. */
+static double job_clocks(const struct transform *t, const struct tile_job *job,
+                         const struct demand *demands, const ptx_target *target)
+{
+    struct demand busy = {0};
+    double alone = BLOCK_LATENCY;
+    for (int pass = 0; pass < t->passes; pass++) {
+        const struct demand *d = &demands[pass];
+        int radix = t->radix[pass], count = t->channels * transform_points(t) / radix;
+        double warps = (double)ceil_div(count, WARP), turns = (double)ceil_div(count, t->threads);
+        double latency = d->l2 ? LOAD_LATENCY : PASS_LATENCY;
+        busy.instructions += warps * radix * d->instructions / SCHEDULERS;
+        busy.data_path += warps * radix * d->data_path;
+        busy.l2 += warps * radix * d->l2;
+        alone += warps * radix * overlapped(d->instructions / SCHEDULERS, d->l2 + d->data_path) +
+                 turns * (latency + radix * d->instructions * CLOCKS_PER_ISSUE / 2);
+    }
+    int64_t turns = ceil_div(job->tiles * ceil_div(job->channels, t->channels), target->sm_count);
+    double together = (double)min64(turns, t->resident);
+    double each = overlapped(overlapped(busy.instructions, busy.data_path), busy.l2);
+    return (double)turns / together * overlapped(together * each, alone);
+}
+
+static bool has_channels_inner(const struct conv_problem *p, const struct tile_job *job)
+{
+    const struct view *v = job->uses & READS_INPUT     ? &p->x
+                           : job->uses & WRITES_OUTPUT ? &p->y
+                                                       : &p->w;
+    return v->extent[AXIS_C] > 1 && llabs(v->stride[AXIS_C]) < llabs(v->stride[AXIS_W]);
+}
+
+static void try_threads(struct transform t, const struct tile_job *job, const ptx_target *target,
+                        struct fitted *best)
+{
+    struct demand demands[MAX_PASSES];
+    for (int pass = 0; pass < t.passes; pass++)
+        demands[pass] = pass_demand(&t, job, pass, target->sm);
+    for (int i = 0; i < COUNT_OF(thread_counts); i++) {
+        t.threads = thread_counts[i];
+        t.resident = (int32_t)min64(
+            resident_blocks(target, t.threads, registers(&t, job), transform_shared_bytes(&t)),
+            MOST_RESIDENT);
+        double us = t.resident ? job_clocks(&t, job, demands, target) / CLOCKS_PER_US : 0;
+        if (us && (!best->microseconds || us < best->microseconds))
+            *best = (struct fitted){t, us};
+    }
+}
+
+struct fitted fit_blocks(const struct conv_problem *p, const struct transform *shape,
+                         const struct tile_job *job, const ptx_target *target)
+{
+    struct fitted best = {0};
+    struct transform t = *shape;
+    t.channels_inner = has_channels_inner(p, job);
+    for (t.channels = 1; t.channels <= MOST_CHANNELS && t.channels < 2 * job->channels;
+         t.channels *= 2)
+        try_threads(t, job, target, &best);
+    best.microseconds =
+        LAUNCH_US + overlapped(best.microseconds, job_memory_us(p, shape, job, target));
+    return best;
+}

@@ -1,0 +1,195 @@
+/* Depthwise FFT convolution. A block owns one pair of tiles in a few output channels, and takes it
+ * to the spectrum and back without leaving shared memory. Only the filters' spectra lie in the
+ * workspace, in the order in which the last pass's threads ask for them. If they do not all fit,
+ * the two kernels take turns on chunks of the output channels.
+ */
+#include "ops/conv/engine.h"
+
+#include "base/util.h"
+#include "ops/fft/cost.h"
+#include "ops/fft/search.h"
+
+#include <stdio.h>
+
+/* ---- The kernels ---- */
+
+static ptx_val chunk_channel(const struct tile_kernel *k, const struct butterfly *f)
+{
+    return ptx_add(k->b, k->channel, f->channel);
+}
+
+static ptx_val in_chunk(const struct tile_kernel *k, const struct butterfly *f)
+{
+    if (k->s->transform.channels == 1)
+        return ptx_bool(true);
+    return ptx_lt(k->b, chunk_channel(k, f), arg_value(k->b, k->args, "chunk"));
+}
+
+/* Past the chunk, it is a channel that no tensor has. */
+static ptx_val output_channel(const struct tile_kernel *k, const struct butterfly *f)
+{
+    ptx_val channel = ptx_add(k->b, arg_value(k->b, k->args, "first"), chunk_channel(k, f));
+    return ptx_select(k->b, in_chunk(k, f), channel, ptx_u32(INT32_MAX));
+}
+
+/* Spectra go by channel, then by point of a butterfly, then by butterfly. */
+static ptx_ptr spectrum_at(const struct tile_kernel *k, const struct butterfly *f, int m)
+{
+    ptx_builder *b = k->b;
+    int points = transform_points(&k->s->transform);
+    ptx_val first = ptx_mad(b, chunk_channel(k, f), ptx_int(points), f->index);
+    ptx_ptr at = ptx_at(b, arg_buffer(b, k->args, "spectra"), ptx_mul(b, first, ptx_int(2)));
+    return ptx_at(b, at, ptx_int(2 * m * (points / f->radix)));
+}
+
+static void read_taps(const void *kernel, struct butterfly *f)
+{
+    read_filter(kernel, f, output_channel(kernel, f), ptx_u32(0));
+}
+
+/* The conjugate makes the product a correlation, and the scale is that of the round trip. */
+static void store_spectrum(const void *kernel, struct butterfly *f)
+{
+    const struct tile_kernel *k = kernel;
+    double scale = 1.0 / transform_points(&k->s->transform);
+    for (int m = 0; m < f->radix; m++)
+        ptx_store_if(k->b, in_chunk(k, f), spectrum_at(k, f, m),
+                     point_pack(k->b, point_scaled(point_conjugate(f->points[m]), scale)));
+}
+
+static void generate_filter(ptx_builder *b, const void *spec, const struct signature *args)
+{
+    struct tile_kernel k = begin_tile_kernel(b, spec, args);
+    transform_tile(b, &k.s->transform, &(struct ports){&k, read_taps, store_spectrum, NULL});
+}
+
+static void read_pair(const void *kernel, struct butterfly *f)
+{
+    const struct tile_kernel *k = kernel;
+    ptx_val channel = output_channel(k, f);
+    split_by_arg(k->b, &channel, k->args, "multiplier");
+    read_input(k, f, channel);
+}
+
+static void multiply(const void *kernel, struct butterfly *f)
+{
+    const struct tile_kernel *k = kernel;
+    ptx_val zero = ptx_zero(ptx_vec(k->s->transform.type, 2));
+    for (int m = 0; m < f->radix; m++) {
+        ptx_val factor = ptx_load_or(k->b, in_chunk(k, f), spectrum_at(k, f, m), zero);
+        f->points[m] = point_product(k->b, f->points[m], point_unpack(k->b, factor));
+    }
+}
+
+static void write_pair(const void *kernel, struct butterfly *f)
+{
+    write_output(kernel, f, output_channel(kernel, f));
+}
+
+static void generate_round_trip(ptx_builder *b, const void *spec, const struct signature *args)
+{
+    struct tile_kernel k = begin_tile_kernel(b, spec, args);
+    locate_pair(&k, k.tile);
+    transform_tile(b, &k.s->transform, &(struct ports){&k, read_pair, multiply, write_pair});
+}
+
+/* ---- The engine ---- */
+
+static int64_t spectra_bytes(const struct transform *shape, int64_t channels)
+{
+    return channels * transform_points(shape) * point_bytes(shape);
+}
+
+static struct tile_job filter_job(const struct fft_config *c)
+{
+    return (struct tile_job){"fft_depthwise_filter",
+                             generate_filter,
+                             READS_FILTER,
+                             1,
+                             c->chunk,
+                             .spectrum_bytes = (double)spectra_bytes(&c->shape, c->chunk)};
+}
+
+static struct tile_job round_trip_job(const struct conv_problem *p, const struct fft_config *c)
+{
+    struct tile_job job = filter_job(c);
+    job.name = "fft_depthwise_conv";
+    job.generate = generate_round_trip;
+    job.uses = READS_INPUT | WRITES_OUTPUT;
+    job.tiles = tile_pairs(p, &c->shape);
+    return job;
+}
+
+static int64_t chunk_count(const struct conv_problem *p, const struct fft_config *c)
+{
+    return ceil_div(p->y.extent[AXIS_C], c->chunk);
+}
+
+struct search {
+    const struct conv_problem *p;
+    struct choices *choices;
+};
+
+static void consider(void *user, const struct transform *shape)
+{
+    const struct conv_problem *p = ((struct search *)user)->p;
+    struct choices *choices = ((struct search *)user)->choices;
+    int64_t most =
+        min64(fft_workspace(choices) / spectra_bytes(shape, 1), INT32_MAX / tile_pairs(p, shape));
+    struct fft_config c = {*shape, even_chunk(p->y.extent[AXIS_C], most)};
+    if (!c.chunk)
+        return;
+    struct tile_job filter = filter_job(&c), round_trip = round_trip_job(p, &c);
+    double chunks = (double)chunk_count(p, &c);
+    if (!is_wanted(choices,
+                   chunks * (LAUNCH_US + job_floor_us(p, shape, &round_trip, choices->target))))
+        return;
+    offer(choices, &c, sizeof c,
+          chunks * (fit_blocks(p, shape, &filter, choices->target).microseconds +
+                    fit_blocks(p, shape, &round_trip, choices->target).microseconds));
+}
+
+static const char *list(const struct conv_problem *p, struct choices *choices)
+{
+    if (fft_needs(p))
+        return fft_needs(p);
+    if (p->w.extent[AXIS_C] != 1)
+        return "one input channel in each group";
+    if (!is_wanted(choices, 2 * LAUNCH_US + memory_us(choices->target, conv_bytes(p))))
+        return NULL;
+    const char *needs = for_each_shape(p, choices, consider, &(struct search){p, choices});
+    return needs ? needs : "workspace for the spectrum of one channel's filter";
+}
+
+static void describe(const void *config, char *text, size_t size)
+{
+    const struct fft_config *c = config;
+    size_t length = (size_t)describe_shape(&c->shape, text, size);
+    snprintf(text + length, size - length, ", chunks of %d channels", c->chunk);
+}
+
+static struct step *append_job(struct recipe *recipe, const struct conv_problem *p,
+                               const struct fft_config *c, struct tile_job job)
+{
+    struct transform t = fit_blocks(p, &c->shape, &job, &recipe->target).transform;
+    struct step *step = append_tile_job(recipe, p, &t, &job);
+    step_counter(step, "first", PTX_U32, 0, c->chunk);
+    step_constant(step, "chunk", PTX_U32, c->chunk);
+    return step;
+}
+
+static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
+{
+    const struct fft_config *c = config;
+    struct place spectra = recipe_reserve(recipe, spectra_bytes(&c->shape, c->chunk));
+    struct step *filter = append_job(recipe, p, c, filter_job(c));
+    filter->prepares_filter = chunk_count(p, c) == 1;
+    step_output(filter, "spectra", p->x.type, spectra);
+    struct step *round_trip = append_job(recipe, p, c, round_trip_job(p, c));
+    step_input(round_trip, "spectra", p->x.type, spectra);
+    step_constant(round_trip, "multiplier", PTX_U32, conv_group_outputs(p));
+    steps_repeat(filter, chunk_count(p, c));
+}
+
+const struct conv_engine fft_depthwise_engine = {"fft_depthwise", PTX_CONV_FFT, list, describe,
+                                                 append};

@@ -1,0 +1,228 @@
+#include "ops/fft/tiles.h"
+
+#include "base/util.h"
+
+#include <stdlib.h>
+
+int64_t whole_axis_length(const struct conv_problem *p, int axis)
+{
+    const struct window *window = &p->window;
+    int64_t outputs = p->y.extent[axis], reach = window_span(window, axis, outputs);
+    int64_t low = max64(window->pad[axis], 0);
+    int64_t high = max64(reach - window->pad[axis] - p->x.extent[axis], 0);
+    int64_t least = max64(window_span(window, axis, 1), (outputs - 1) * window->stride[axis] + 1);
+    return max64(reach - min64(low, high), least);
+}
+
+static int32_t tile_outputs(const struct conv_problem *p, const struct transform *t, int axis)
+{
+    int64_t length = transform_length(t, axis);
+    int64_t overlap =
+        length < whole_axis_length(p, axis) ? window_span(&p->window, axis, 1) - 1 : 0;
+    return (int32_t)ceil_div(length - overlap, p->window.stride[axis]);
+}
+
+static int64_t tiles_along(const struct conv_problem *p, const struct transform *t, int axis)
+{
+    return ceil_div(p->y.extent[axis], tile_outputs(p, t, axis));
+}
+
+int64_t tile_pairs(const struct conv_problem *p, const struct transform *t)
+{
+    return ceil_div(p->y.extent[AXIS_N] * tiles_along(p, t, AXIS_H) * tiles_along(p, t, AXIS_W), 2);
+}
+
+/* ---- The step ---- */
+
+static void step_tiles(struct step *step, const struct conv_problem *p, const struct transform *t,
+                       unsigned uses)
+{
+    int64_t overhang[AXES] = {0};
+    for (int axis = AXIS_H; axis < AXES; axis++)
+        overhang[axis] = transform_length(t, axis) + 2 * llabs(p->window.pad[axis]) +
+                         max64(whole_axis_length(p, axis) - p->x.extent[axis], 0);
+    if (uses & READS_INPUT)
+        step_tensor(step, "x", &p->x, false, overhang);
+    if (uses & WRITES_OUTPUT) {
+        step_tensor(step, "y", &p->y, true, overhang);
+        step_epilogue(step, &p->epilogue);
+    }
+    step_axis_divisor(step, "tiles_h", p->x.rank, AXIS_H, tiles_along(p, t, AXIS_H));
+    step_divisor(step, "tiles_w", tiles_along(p, t, AXIS_W));
+}
+
+struct step *append_tile_job(struct recipe *recipe, const struct conv_problem *p,
+                             const struct transform *t, const struct tile_job *job)
+{
+    struct tile_spec s = {*t, p->window};
+    if (job->uses & WRITES_OUTPUT)
+        s.epilogue = p->epilogue;
+    for (int axis = AXIS_H; axis < AXES && job->uses != READS_FILTER; axis++)
+        s.outputs[axis] = tile_outputs(p, t, axis);
+    struct step *step =
+        recipe_add(recipe, job->generate, &s, sizeof s, conv_name(p, job->name).text);
+    if (job->uses == READS_FILTER)
+        step_fixed_tensor(step, "w", &p->w, false);
+    else
+        step_tiles(step, p, t, job->uses);
+
+    /* Blocks that share sectors run together; otherwise those that share a filter do. */
+    bool channels_first = job->interleaves || t->channels_inner;
+    int64_t channel_blocks = ceil_div(job->channels, t->channels);
+    step_constant(step, "channel_blocks", PTX_U32, channels_first ? channel_blocks : 0);
+    if (!channels_first)
+        step_divisor(step, "tiles", job->tiles);
+    step_launch(step, job->tiles * channel_blocks, t->threads, transform_shared_bytes(t));
+    return step;
+}
+
+/* ---- The kernel ---- */
+
+struct tile_kernel begin_tile_kernel(ptx_builder *b, const void *spec, const struct signature *args)
+{
+    struct tile_kernel k = {b, spec, args};
+    int64_t channel_blocks = 0;
+    ptx_is_const(arg_value(b, args, "channel_blocks"), &channel_blocks);
+    ptx_val outer = ptx_block_id(b, 0);
+    ptx_val inner = split_by_arg(b, &outer, args, channel_blocks ? "channel_blocks" : "tiles");
+    k.tile = channel_blocks ? outer : inner;
+    k.channel = ptx_mul(b, channel_blocks ? inner : outer, ptx_int(k.s->transform.channels));
+    return k;
+}
+
+void locate_pair(struct tile_kernel *k, ptx_val pair)
+{
+    ptx_builder *b = k->b;
+    for (int part = 0; part < 2; part++) {
+        ptx_val *origin = k->origin[part], tile = ptx_mad(b, pair, ptx_int(2), ptx_int(part));
+        ptx_val column = split_by_arg(b, &tile, k->args, "tiles_w");
+        ptx_val row = split_by_arg(b, &tile, k->args, "tiles_h");
+        origin[AXIS_N] = tile;
+        origin[AXIS_D] = ptx_u32(0);
+        origin[AXIS_H] = ptx_mul(b, row, ptx_int(k->s->outputs[AXIS_H]));
+        origin[AXIS_W] = ptx_mul(b, column, ptx_int(k->s->outputs[AXIS_W]));
+    }
+}
+
+/* The part of a tensor that lies on a real tile. Its elements are `spacing` points apart, and the
+ * tile has room for `most` of them. */
+struct patch {
+    struct tensor tensor;
+    ptx_val origin[AXES];
+    const int32_t *spacing, *most;
+};
+
+struct element {
+    ptx_ptr at;
+    ptx_val exists;
+};
+
+/* Moves on to the point own + more along an axis. The constant is kept apart, so that a butterfly's
+ * points share their address arithmetic. */
+static struct element move_along(ptx_builder *b, const struct patch *patch, struct element e,
+                                 int axis, ptx_val own, int more)
+{
+    const struct tensor *t = &patch->tensor;
+    int spacing = patch->spacing[axis], further = more / spacing;
+    ptx_val steps = ptx_add(b, own, ptx_int(more % spacing));
+    ptx_val exact = ptx_eq(b, split_by(b, &steps, spacing), ptx_int(0));
+    ptx_val first = ptx_add(b, patch->origin[axis], steps), end = t->extent[axis];
+    if (patch->most)
+        end = ptx_min(b, end, ptx_add(b, patch->origin[axis], ptx_int(patch->most[axis])));
+    ptx_val inside = patch->most && further >= patch->most[axis]
+                         ? ptx_bool(false)
+                         : ptx_lt(b, ptx_add(b, first, ptx_int(further)), end);
+    return (struct element){
+        tensor_step(b, t, tensor_step(b, t, e.at, axis, first), axis, ptx_int(further)),
+        ptx_and(b, ptx_and(b, e.exists, exact), inside),
+    };
+}
+
+/* What lies under point m of a butterfly of the first pass. */
+static struct element element_under(const struct tile_kernel *k, const struct patch *patch,
+                                    const struct butterfly *f, int m)
+{
+    ptx_builder *b = k->b;
+    const struct transform *t = &k->s->transform;
+    struct element e = {patch->tensor.base, ptx_bool(true)};
+    for (int axis = AXIS_N; axis <= AXIS_C; axis++) {
+        e.at = tensor_step(b, &patch->tensor, e.at, axis, patch->origin[axis]);
+        e.exists = ptx_and(b, e.exists, tensor_holds(b, &patch->tensor, axis, patch->origin[axis]));
+    }
+    int width = transform_length(t, AXIS_W), more = m * pass_stride(t, 0);
+    if (!t->h_passes)
+        return move_along(b, patch, move_along(b, patch, e, AXIS_H, ptx_u32(0), 0), AXIS_W,
+                          f->index, more);
+    ptx_val row = f->index, column = split_by(b, &row, width);
+    return move_along(b, patch, move_along(b, patch, e, AXIS_W, column, 0), AXIS_H, row,
+                      more / width);
+}
+
+static bool never_exists(struct element e)
+{
+    int64_t exists;
+    return ptx_is_const(e.exists, &exists) && !exists;
+}
+
+static struct real read_element(const struct tile_kernel *k, struct element e)
+{
+    ptx_val zero = ptx_zero(k->s->transform.type);
+    return never_exists(e) ? (struct real){zero, 0}
+                           : real_of(ptx_load_or(k->b, e.exists, e.at, zero));
+}
+
+static struct patch input_patch(const struct tile_kernel *k, int part, ptx_val channel)
+{
+    const struct window *window = &k->s->window;
+    struct patch patch = {arg_tensor(k->b, k->args, "x"), .spacing = one_tap_window.stride};
+    for (int axis = 0; axis < AXES; axis++)
+        patch.origin[axis] =
+            axis == AXIS_C ? channel
+                           : ptx_mad(k->b, k->origin[part][axis], ptx_int(window->stride[axis]),
+                                     ptx_u32((uint32_t)-window->pad[axis]));
+    return patch;
+}
+
+void read_input(const struct tile_kernel *k, struct butterfly *f, ptx_val channel)
+{
+    struct patch re = input_patch(k, 0, channel), im = input_patch(k, 1, channel);
+    for (int m = 0; m < f->radix; m++) {
+        f->points[m].re = read_element(k, element_under(k, &re, f, m));
+        f->points[m].im = read_element(k, element_under(k, &im, f, m));
+    }
+}
+
+void read_filter(const struct tile_kernel *k, struct butterfly *f, ptx_val output, ptx_val input)
+{
+    struct patch patch = {
+        arg_tensor(k->b, k->args, "w"),
+        {output, input, ptx_u32(0), ptx_u32(0), ptx_u32(0)},
+        k->s->window.dilation,
+        k->s->window.taps,
+    };
+    for (int m = 0; m < f->radix; m++) {
+        struct real tap = read_element(k, element_under(k, &patch, f, m));
+        f->points[m] = (struct point){tap, real_scaled(tap, 0)};
+    }
+}
+
+void write_output(const struct tile_kernel *k, const struct butterfly *f, ptx_val channel)
+{
+    ptx_builder *b = k->b;
+    const struct epilogue *epilogue = &k->s->epilogue;
+    struct patch patch = {arg_tensor(b, k->args, "y"), .spacing = k->s->window.stride,
+                          .most = k->s->outputs};
+    struct channel_terms terms = epilogue_channel(b, k->args, epilogue, channel,
+                                                  tensor_holds(b, &patch.tensor, AXIS_C, channel));
+    for (int part = 0; part < 2; part++) {
+        for (int axis = 0; axis < AXES; axis++)
+            patch.origin[axis] = axis == AXIS_C ? channel : k->origin[part][axis];
+        for (int m = 0; m < f->radix; m++) {
+            struct element e = element_under(k, &patch, f, m);
+            ptx_val sum = real_value(b, part ? f->points[m].im : f->points[m].re);
+            ptx_val value = epilogue_value(b, epilogue, &terms, sum);
+            if (!never_exists(e))
+                ptx_store_if(b, e.exists, e.at, epilogue_round(b, epilogue, &value, 1));
+        }
+    }
+}

@@ -71,12 +71,11 @@ int64_t cooperative_blocks(const struct conv_problem *p, const struct cooperativ
 /* Multiply-adds of one SM in a clock. */
 static double product_rate(const struct product *p, int sm)
 {
-    bool for_servers = sm == 70 || sm == 80 || sm == 90 || sm == 100;
-    if (p->math == PTX_F64)
-        return !for_servers ? 2 : p->on_tensor_cores ? 128 : sm >= 90 ? 64 : 32;
     if (!p->on_tensor_cores)
-        return sm > 80 ? 128 : 64;
-    double rate = (sm >= 80 && for_servers ? 1400.0 : 500.0) * 2 / ptx_type_size(p->math);
+        return fma_rate(sm, sum_type(p->math));
+    if (p->math == PTX_F64)
+        return fma_rate(sm, PTX_F64) * (is_server_gpu(sm) ? 2 : 1);
+    double rate = (is_server_gpu(sm) ? 1400.0 : 500.0) * 2 / ptx_type_size(p->math);
     return product_is_split(p) ? rate / SPLIT_PRODUCTS : rate;
 }
 

@@ -121,14 +121,11 @@ static void try_walks(const struct search *search, struct cooperative_config c)
         try_rings(search, c);
 }
 
-static bool could_win(const struct search *search, const struct cooperative_config *c)
+static bool could_win(const struct search *search, const struct cooperative_config *c, int pixels)
 {
     const struct conv_problem *p = search->p;
-    int64_t pixels = round_up(conv_pixels(p), product_lines(&c->product, search->pixel_side));
-    int64_t outputs =
-        round_up(conv_group_outputs(p), product_lines(&c->product, search->channel_side));
-    double products =
-        (double)pixels * (double)(outputs * p->groups) * (double)round_up(conv_terms(p), c->depth);
+    double products = (double)round_up(conv_pixels(p), pixels) * (double)p->y.extent[AXIS_C] *
+                      (double)round_up(conv_terms(p), c->depth);
     return is_wanted(search->choices,
                      cooperative_floor_us(p, &c->product, products, search->choices->target));
 }
@@ -175,7 +172,7 @@ static void try_tile(const struct search *search, struct product product, int pi
             continue;
         for (int slices = 4; slices >= least; slices /= 2) {
             struct cooperative_config c = {product, slices * product.slice};
-            if (could_win(search, &c))
+            if (could_win(search, &c, pixels))
                 try_walks(search, c);
         }
     }

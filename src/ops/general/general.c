@@ -187,7 +187,8 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
         if (channels > 1 && channels >= 2 * conv_group_outputs(p))
             continue;
         double warps = (double)ceil_div(count_items(p, channels), 32) / choices->target->sm_count;
-        double clocks = ((double)conv_terms(p) + 8) * (warps * (4 + 2 * channels) + 100);
+        double product = 2 + 32 / fma_rate(choices->target->sm, sum_type(p->math));
+        double clocks = ((double)conv_terms(p) + 8) * (warps * (4 + product * channels) + 200);
         offer(choices, &(struct general_config){channels}, sizeof(struct general_config),
               LAUNCH_US + clocks / CLOCKS_PER_US + 2 * memory_us(choices->target, conv_bytes(p)));
     }

@@ -35,6 +35,12 @@ double memory_us(const ptx_target *target, double bytes)
     return bytes / (0.85e3 * target->gigabytes_per_s);
 }
 
+double fma_rate(int sm, ptx_type sum)
+{
+    double single = sm > 80 ? 128 : 64;
+    return sum != PTX_F64 ? single : is_server_gpu(sm) ? single / 2 : 2;
+}
+
 int resident_blocks(const ptx_target *target, int threads, int registers, int shared_bytes)
 {
     enum { RESERVED_SHARED = 1024, PARTITIONS = 4, PARTITION_REGISTERS = 16384 };

@@ -36,6 +36,15 @@ bool is_wanted(const struct choices *choices, double microseconds);
 /* The time to move this many bytes to or from device memory. */
 double memory_us(const ptx_target *target, double bytes);
 
+/* Whether the GPU is one of those with fast f64 and the larger tensor cores. */
+static inline bool is_server_gpu(int sm)
+{
+    return sm == 70 || sm == 80 || sm == 90 || sm == 100;
+}
+
+/* Fused multiply-adds of one SM in a clock, for sums of this type. */
+double fma_rate(int sm, ptx_type sum);
+
 /* How many blocks one SM holds at once; 0 if none fits. */
 int resident_blocks(const ptx_target *target, int threads, int registers, int shared_bytes);
 

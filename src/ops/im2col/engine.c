@@ -8,8 +8,8 @@
 
 #include <stdio.h>
 
-/* The smaller size stays in L2 between the two steps. */
-static const int64_t chunk_budgets[] = {INT64_C(1) << 30, INT64_C(24) << 20};
+/* Larger chunks gain nothing more, and these are indexed in 32 bits. */
+enum { MOST_CHUNK_BYTES = 256 << 20 };
 
 struct im2col_config {
     int64_t axis;   /* that is cut: AXIS_N, or AXIS_W for an image's pixels in one row */
@@ -129,16 +129,16 @@ static void append(const struct conv_problem *p, const void *config, struct reci
         append_chunks(p, &(struct chunks){c->axis, whole - rest, rest, 1}, &buffers, recipe);
 }
 
-/* Unfolding is bound by memory, or by its loads if they are narrow. */
+/* Unfolding is bound by memory, or by its loads if they are narrow. With what it adds to the
+ * product that follows, it has been measured at up to twice that. */
 static double unfold_us(const struct conv_problem *p, double bytes, const ptx_target *target)
 {
-    enum { CLOCKS_PER_WARP_LOAD = 8 };
+    enum { CLOCKS_PER_WARP_LOAD = 8, MARGIN = 2 };
     struct matrix_view x = input_matrix(p);
     double loads = bytes / (32 * x.term_vector * ptx_type_size(p->x.type));
     double read = bytes * (double)view_bytes(&p->x) / (double)(conv_pixels(p) * line_bytes(p));
-    return 2 * LAUNCH_US +
-           overlapped(memory_us(target, bytes + read),
-                      loads * CLOCKS_PER_WARP_LOAD / target->sm_count / CLOCKS_PER_US);
+    double loads_us = loads * CLOCKS_PER_WARP_LOAD / target->sm_count / CLOCKS_PER_US;
+    return MARGIN * (2 * LAUNCH_US + overlapped(memory_us(target, bytes + read), loads_us));
 }
 
 static void consider(const struct conv_problem *p, int64_t budget, struct choices *choices)
@@ -161,15 +161,15 @@ static void consider(const struct conv_problem *p, int64_t budget, struct choice
 
 static const char *list(const struct conv_problem *p, struct choices *choices)
 {
-    int64_t most = chunk_budgets[0];
     if (matrices_need(p))
         return matrices_need(p);
-    if (p->groups * conv_terms(p) > most / 64 || filter_copy_bytes(p) > most)
-        return "a filter of at most 1 GiB, and at most 2^24 inputs under a pixel";
-    int64_t limit =
-        choices->workspace_limit < INT64_MAX ? (int64_t)choices->workspace_limit : INT64_MAX;
-    for (int i = 0; i < COUNT_OF(chunk_budgets) && limit; i++)
-        consider(p, min64(chunk_budgets[i], limit - filter_copy_bytes(p)), choices);
+    if (line_bytes(p) > MOST_CHUNK_BYTES / 16 || filter_copy_bytes(p) > MOST_CHUNK_BYTES)
+        return "a filter of at most 256 MiB, and at most 16 MiB of inputs under a pixel";
+    uint64_t limit = choices->workspace_limit, filter = (uint64_t)filter_copy_bytes(p);
+    if (limit > filter)
+        consider(p,
+                 limit - filter < MOST_CHUNK_BYTES ? (int64_t)(limit - filter) : MOST_CHUNK_BYTES,
+                 choices);
     return "workspace for the filter and for one unfolded pixel of each image";
 }
 

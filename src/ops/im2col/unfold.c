@@ -5,6 +5,8 @@
 
 #include "base/util.h"
 
+#include <ptxgen/tensor_core.h>
+
 #include <stdlib.h>
 
 enum { THREADS = 256, THREAD_LINES = 4, STORE_BYTES = 16, MOST_LOADS = 8, SECTOR_LINES = 16 };
@@ -50,6 +52,9 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
     for (int i = 0; i < s->loads; i++)
         k.terms[i] = matrix_term(b, &k.source, ptx_add(b, first_term, ptx_int(i * s->load_terms)));
 
+    /* A product that was let in early would crowd onto the first SMs to fall idle. */
+    if (ptx_builder_sm(b) >= 90)
+        ptx_grid_dependency_wait(b);
     ptx_val lines[THREAD_LINES], vectors[THREAD_LINES];
     for (int i = 0; i < THREAD_LINES; i++) {
         ptx_val turn = ptx_mad(b, index, ptx_int(THREAD_LINES), ptx_int(i));
@@ -90,6 +95,7 @@ struct step *append_unfold(struct recipe *recipe, const struct conv_problem *p,
     struct step *step = recipe_add(recipe, generate, &s, sizeof s,
                                    conv_name(p, is_filter ? "im2col_filter" : "im2col").text);
     int64_t count = range->runs * range->length;
+    step->awaits_inputs = true;
     step->prepares_filter = is_filter;
     step_matrix(step, "from", &m, source);
     step_output(step, "to", p->x.type, to);

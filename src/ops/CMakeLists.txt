@@ -14,6 +14,6 @@ target_sources(ptxgen_objects PRIVATE
   stage/box_copy.c stage/box_layout.c stage/repack.c stage/ragged.c stage/stream.c
   depthwise/banded.c depthwise/frame.c depthwise/frame_engine.c depthwise/tiled.c
   depthwise/window.c depthwise/window_engine.c
-  gemm/flat_pixels.c gemm/patch_engine.c gemm/patch_kernel.c gemm/patch_loader.c gemm/products.c
+  gemm/filter_ring.c gemm/flat_pixels.c gemm/patch_engine.c gemm/patch_kernel.c gemm/patch_loader.c gemm/products.c
   gemm/ring.c gemm/tma_operands.c gemm/wgmma_common.c gemm/wgmma_engine.c gemm/wgmma_kernel.c
   gemm/writer.c gemm/writer_drains.c)

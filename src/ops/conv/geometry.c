@@ -39,6 +39,15 @@ int64_t conv_fair_workspace(const struct conv_problem *p, uint64_t limit)
     return limit < (uint64_t)fair ? (int64_t)limit : fair;
 }
 
+double conv_bytes_touched(const struct conv_problem *p)
+{
+    double input = (double)view_bytes(&p->x);
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        if (p->window.stride[axis] > p->window.taps[axis] && p->x.stride[axis] != 1)
+            input *= (double)p->window.taps[axis] / p->window.stride[axis];
+    return input + (double)(view_bytes(&p->w) + view_bytes(&p->y));
+}
+
 bool conv_has_modest_axes(const struct conv_problem *p)
 {
     enum { LONGEST = 1 << 30, WIDEST_STEP = 1 << 16 };

@@ -55,6 +55,9 @@ int64_t conv_terms(const struct conv_problem *p);
 double conv_flops(const struct conv_problem *p);
 double conv_bytes(const struct conv_problem *p);
 
+/* The same without the input rows that strides skip. */
+double conv_bytes_touched(const struct conv_problem *p);
+
 /* The workspace that an engine may take: no more than the tensors themselves, or 64 MiB if that is
  * more, and within the caller's limit. */
 int64_t conv_fair_workspace(const struct conv_problem *p, uint64_t limit);

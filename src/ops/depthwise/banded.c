@@ -20,6 +20,7 @@ enum {
     PATCHES = 16,       /* of one warp */
     MAX_BLOCKS = 32,    /* of sums in a patch, each in four registers */
     MAX_PRODUCTS = 450, /* unrolled, which bounds the compile time */
+    MAX_READ = 160,     /* blocks in a patch's input row */
     MAX_FRAGMENTS = 2 * MAX_PRODUCTS,
 };
 
@@ -27,6 +28,7 @@ struct banded_kernel {
     struct frame_state frame;
     ptx_val lane;
     ptx_var sums[MAX_BLOCKS][4];
+    ptx_val inputs[2 * MAX_READ];     /* of the current row: two words for each block */
     ptx_ptr filter;                   /* the thread's place in the current turn's rows */
     ptx_val fragments[MAX_FRAGMENTS]; /* of their bands, each loaded on first use */
 };
@@ -92,48 +94,58 @@ static ptx_val band_fragment(struct banded_kernel *k, int filter_row, int block)
     return *fragment;
 }
 
-/* One or two neighbouring blocks of an input row, for all 16 patches. */
-struct input_blocks {
-    ptx_val matrices;
-    int first, count;
-};
+/* The input blocks that output block j reads. */
+static struct band blocks_under(const struct frame *f, int j)
+{
+    struct band band = band_of(f), read = blocks_read(f);
+    int at = j * f->window.stride[AXIS_W];
+    return (struct band){(int)max64(at + band.first, read.first),
+                         (int)min64(at + band.last, read.last)};
+}
 
-static void multiply_blocks(struct banded_kernel *k, const struct input_blocks *in, int filter_row,
-                            int output_row)
+/* A product takes two blocks where it can, since one costs nearly as much. */
+static void multiply_blocks(struct banded_kernel *k, int filter_row, int output_row)
 {
     ptx_builder *b = k->frame.b;
     const struct frame *f = k->frame.f;
-    for (int j = 0; j < blocks_across(f); j++) {
-        ptx_val inputs[4], band[2];
-        int words = 0;
-        for (int i = 0; i < in->count; i++) {
-            int block = in->first + i - j * f->window.stride[AXIS_W] - band_of(f).first;
-            if (block < 0 || block >= band_blocks(f))
-                continue;
-            band[words / 2] = band_fragment(k, filter_row, block);
-            inputs[words++] = ptx_lane(b, in->matrices, 2 * i);
-            inputs[words++] = ptx_lane(b, in->matrices, 2 * i + 1);
+    for (int done = 0; done < band_blocks(f); done += 2)
+        for (int j = 0; j < blocks_across(f); j++) {
+            struct band under = blocks_under(f, j);
+            int first = under.first + done, count = (int)min64(under.last - first + 1, 2);
+            ptx_val band[2];
+            for (int i = 0; i < count; i++)
+                band[i] = band_fragment(
+                    k, filter_row, first + i - j * f->window.stride[AXIS_W] - band_of(f).first);
+            if (count > 0)
+                ptx_mma(b, f->math, k->sums[output_row * blocks_across(f) + j],
+                        ptx_pack(b, &k->inputs[(ptrdiff_t)2 * (first - blocks_read(f).first)],
+                                 2 * count),
+                        ptx_pack(b, band, count));
         }
-        if (words)
-            ptx_mma(b, f->math, k->sums[output_row * blocks_across(f) + j],
-                    ptx_pack(b, inputs, words), ptx_pack(b, band, words / 2));
-    }
 }
 
-static void multiply_input_row(struct banded_kernel *k, ptx_ptr patch, int row, int filter_rows)
+static void load_input_row(struct banded_kernel *k, ptx_ptr patch, int row)
 {
     ptx_builder *b = k->frame.b;
     const struct frame *f = k->frame.f;
     struct band read = blocks_read(f);
     for (int first = read.first; first <= read.last; first += 2) {
-        struct input_blocks in = {.first = first, .count = first < read.last ? 2 : 1};
-        ptx_ptr at = ptx_at(b, patch, ptx_int(row * f->in.pitch[AXIS_H] + first * BLOCK));
-        in.matrices = ptx_ldmatrix(b, at, 2 * in.count, false);
-        for (int output = 0; output < f->config.patch[AXIS_H]; output++)
-            for (int tap = 0; tap < filter_rows; tap++)
-                if (frame_cell(f, AXIS_H, output, tap) == row)
-                    multiply_blocks(k, &in, tap, output);
+        int words = first < read.last ? 4 : 2;
+        ptx_val matrices = ptx_ldmatrix(
+            b, ptx_at(b, patch, ptx_int(row * f->in.pitch[AXIS_H] + first * BLOCK)), words, false);
+        for (int i = 0; i < words; i++)
+            k->inputs[2 * (first - read.first) + i] = ptx_lane(b, matrices, i);
     }
+}
+
+static void multiply_input_row(struct banded_kernel *k, ptx_ptr patch, int row, int filter_rows)
+{
+    const struct frame *f = k->frame.f;
+    load_input_row(k, patch, row);
+    for (int output = 0; output < f->config.patch[AXIS_H]; output++)
+        for (int tap = 0; tap < filter_rows; tap++)
+            if (frame_cell(f, AXIS_H, output, tap) == row)
+                multiply_blocks(k, tap, output);
 }
 
 static void multiply_rows(void *kernel, struct patch patch, int filter_rows)
@@ -226,15 +238,13 @@ static int row_bytes(const struct frame *f)
     return 16;
 }
 
-/* The 16x8x8 products between one input row and one output row of a patch. */
-static int products_in_row(const struct frame *f)
+/* The products, of up to `blocks` blocks each, between one input row and one output row. */
+static double products_in_row(const struct frame *f, int blocks)
 {
-    struct band band = band_of(f), read = blocks_read(f);
     int64_t count = 0;
-    for (int64_t j = 0, at = 0; j < blocks_across(f); j++, at += f->window.stride[AXIS_W])
-        count +=
-            max64(min64(at + band.last, read.last) - max64(at + band.first, read.first) + 1, 0);
-    return (int)count;
+    for (int j = 0; j < blocks_across(f); j++)
+        count += ceil_div(max64(blocks_under(f, j).last - blocks_under(f, j).first + 1, 0), blocks);
+    return (double)count;
 }
 
 /* The pairs of an output row and a filter row in one turn, without those that see only padding. */
@@ -256,8 +266,8 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
         read = blocks_read(f).last - blocks_read(f).first + 1;
     double turns = (double)taps[AXIS_D] * taps[AXIS_H] / c->rows_in_turn;
     double pairs = rows_multiplied(f, c->rows_in_turn);
-    double products = turns * pairs * products_in_row(f);
-    double instructions = pairs * (products_in_row(f) + blocks_across(f)) / 2;
+    double products = turns * pairs * products_in_row(f, 1);
+    double instructions = pairs * products_in_row(f, 2);
     double loaded = turns * frame_cells_read(f, AXIS_H, c->patch[AXIS_H], c->rows_in_turn) * read;
     int64_t used_blocks =
         min64(band_blocks(f), read + (blocks_across(f) - 1) * f->window.stride[AXIS_W]);
@@ -266,14 +276,16 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
     double jobs = (double)(all_jobs + round_up(all_jobs, c->threads / 32)) / 2;
     int live_fragments = (int)(min64(c->rows_in_turn, c->patch[AXIS_H] + 1) *
                                min64(used_blocks, blocks_across(f) + 4));
-    int registers = 4 * blocks + live_fragments + 40;
-    bool fits = instructions <= MAX_PRODUCTS && c->rows_in_turn * band_blocks(f) <= MAX_FRAGMENTS &&
-                registers <= 220;
+    int registers = 4 * blocks + live_fragments + 2 * (int)min64(read, 12) + 28;
+    bool fits = read <= MAX_READ && instructions <= MAX_PRODUCTS &&
+                c->rows_in_turn * band_blocks(f) <= MAX_FRAGMENTS && registers <= 220;
     return (struct frame_work){
-        .issued =
-            jobs * (turns * (instructions + 4) + loaded / 2 + 2 * fragments + 6 * blocks + 60),
-        .shared = jobs * (2 * loaded * in_conflicts + fragments + 2 * blocks * out_conflicts),
-        .arithmetic = jobs * products * 0.8,
+        .issued = jobs * (turns * (1.0 * instructions + 8.0) +
+                          loaded * (blocks_across(f) > 1 ? 1.5 : 0.5) + 1.5 * fragments +
+                          6.0 * blocks + 60.0),
+        .shared =
+            jobs * (2.0 * loaded * in_conflicts + 1.0 * fragments + 2.0 * blocks * out_conflicts),
+        .arithmetic = jobs * (0.3 * products + 1.0 * turns * instructions),
         .registers = fits ? registers : 0,
     };
 }

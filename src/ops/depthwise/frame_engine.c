@@ -166,13 +166,13 @@ static struct footprint footprint_of(const struct box *box, const struct view *v
 static void add_copy(struct frame_work *work, const struct box *box, struct footprint print,
                      int threads, bool async)
 {
-    double trips = box_trips(box) * (threads / 32.0);
+    double trips = (double)box_trips(box) * threads / 32;
     int parts = box->unit[AXIS_C];
-    work->issued += 45 * (threads / 32.0) + trips * (async ? 3 : 4 + 2.2 * parts);
+    work->issued += 45.0 * threads / 32 + trips * (async ? 3.0 : 4.0 + 2.2 * parts);
     /* L1 and shared memory are one array, which serves a line or a conflict-free access a clock. */
-    double per_access = print.bytes / (32.0 * parts * box->unit[AXIS_W] * ptx_type_size(box->type));
-    work->shared +=
-        print.bytes / 128 + print.bytes / (print.run < 128 ? print.run : 128) + per_access * parts;
+    double per_access = print.bytes / (32 * parts * box->unit[AXIS_W] * ptx_type_size(box->type));
+    work->shared += print.bytes / 128 + 1.0 * print.bytes / (print.run < 128 ? print.run : 128) +
+                    1.0 * per_access * parts;
 }
 
 static double estimate(const struct conv_problem *p, struct frame *f, struct frame_work work,
@@ -188,19 +188,20 @@ static double estimate(const struct conv_problem *p, struct frame *f, struct fra
     add_copy(&work, &f->in, in, threads, async);
     add_copy(&work, &f->out, out, threads, false);
     double weights = (double)(f->out.extent[AXIS_C] * window_taps(&f->window));
-    work.issued += f->out.offset / 512.0 + weights * 0.7 + threads;
-    work.shared += f->out.offset / 128.0 + weights * 0.1;
+    work.issued += (double)f->out.offset / 512 + weights * 1.0;
+    work.shared += (double)f->out.offset / 128 + weights * 0.1;
 
     /* Short runs waste parts of sectors and of DRAM bursts, and halos come again from L2. */
     double tiles = (double)count_tiles(p, f);
-    double fetched =
-        tiles * (in.bytes * (1 + SECTOR_BYTES / in.run) + out.bytes * (1 + SECTOR_BYTES / out.run));
+    double fetched = tiles * (in.bytes * (1 + 32.0 / in.run) + out.bytes * (1 + 32.0 / out.run));
     double memory = memory_us(target, 0.85 * conv_bytes(p) + 0.15 * fetched) * CLOCKS_PER_US;
     double turns = (double)ceil_div((int64_t)tiles, target->sm_count);
     double busy = overlapped(overlapped(work.issued / 3.6, work.shared / 0.9), work.arithmetic);
-    double alone = 2000 + in.bytes / 32 + work.issued / (threads / 32.0) * 2;
+    double alone = 2000.0 + in.bytes / 32.0 + 64.0 * work.issued / threads + 0.5 * work.shared +
+                   0.5 * work.arithmetic + 30.0 * weights / threads;
     double waiting = alone * (turns > resident ? turns / resident + 0.5 : 1);
-    return LAUNCH_US + overlapped(overlapped(turns * busy, memory), waiting) / CLOCKS_PER_US;
+    double tail = 0.3 * busy * (double)min64(resident, (int64_t)turns);
+    return 1.0 + (overlapped(overlapped(turns * busy, memory), waiting) + tail) / CLOCKS_PER_US;
 }
 
 static void consider(const struct conv_problem *p, const struct frame_kernel *kernel,

@@ -183,16 +183,16 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
     double stores = (double)sums / output_vector(f), weight_loads = all_taps * words / 3;
     double widening = ptx_type_size(f->in.type) == 2 ? rows * in_row + sums / 2.0 : 0;
     int patches = frame_patches_in_channel(f) * f->out.extent[AXIS_C];
-    double warps = (double)(ceil_div(patches, 32) + round_up(patches, c->threads) / 32) / 2;
+    double warps = (double)(round_up(patches, 32) + round_up(patches, c->threads)) / 64;
     int live_rows = (int)min64(c->rows_in_turn, c->patch[AXIS_H] + 1);
     int registers = words * (sums + live_rows * columns + 2 * (int)in_row) + 24;
     return (struct frame_work){
-        .issued =
-            warps * (sums * all_taps + loads + weight_loads + widening + stores + 4 * turns + 30),
-        .shared = warps *
-                  (loads * in_conflicts * (double)max64(input_bytes(f) / 4, 1) + 2 * weight_loads +
-                   stores * out_conflicts * (double)max64(output_bytes(f) / 4, 1)),
-        .arithmetic = warps * sums * all_taps * words / 4,
+        .issued = warps * (0.8 * sums * all_taps + 1.0 * (loads + weight_loads + stores) +
+                           1.0 * widening + 4.0 * turns + 30.0),
+        .shared = warps * (loads * in_conflicts * (double)max64(input_bytes(f) / 4, 1) +
+                           2.0 * weight_loads +
+                           stores * out_conflicts * (double)max64(output_bytes(f) / 4, 1)),
+        .arithmetic = warps * sums * all_taps * words * 0.22,
         .registers = registers <= 200 ? registers : 0,
     };
 }

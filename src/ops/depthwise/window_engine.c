@@ -86,22 +86,26 @@ static void consider(const struct conv_problem *p, const struct window_config *c
     int64_t words = ptx_type_size(sum_type(p->math)) / 4, load_words = ceil_div(inputs * size, 4);
     int64_t registers = (n.weights + n.live_sums) * words + 2 * n.row * load_words + 32;
     if (n.weights > WINDOW_MAX_WEIGHTS || n.sums > WINDOW_MAX_SUMS || n.row > WINDOW_MAX_ROW ||
-        n.sums * taps > MAX_PRODUCTS || registers > 210 || threads * c->turns > 1 << 30)
+        n.sums * taps > MAX_PRODUCTS || registers + n.weights / 2 > 220 ||
+        threads * c->turns > 1 << 30)
         return;
 
-    double issued = (double)(n.sums * taps * words + n.sums + 50 +
-                             n.loads * (2 + load_words + (size == 2 ? inputs : 0)));
+    double loads = (double)n.loads, sums = (double)n.sums, weights = (double)n.weights;
+    double issued = 1.0 * sums * (double)(taps * words + 1) + 50.0 +
+                    loads * (2.0 + (size == 2 ? 1.0 * (double)inputs : 0));
     double warps = (double)ceil_div(threads, 32) / target->sm_count;
-    double warp_clocks = c->turns * issued + 2 * (double)n.weights + 40;
+    double warp_clocks = c->turns * issued + 2.0 * weights + 40.0;
     double resident = 4 * resident_blocks(target, WINDOW_THREADS, (int)registers, 0);
-    double issue_us = warps * warp_clocks / (4 * resident / (resident + 4)) / CLOCKS_PER_US;
-    double l1_clocks = c->turns * (double)(n.loads * load_words + n.sums * size / 4 + n.loads) +
-                       (double)taps * (double)min64(n.weights * size / 8 + 1, 16);
-    double l1_us = warps * l1_clocks / CLOCKS_PER_US;
-    double reread = (double)(n.loads * inputs) * (double)threads * c->turns * (double)size;
-    double memory = memory_us(target, conv_bytes(p) + 0.04 * reread);
-    double busy = overlapped(memory, overlapped(issue_us, l1_us));
-    offer(choices, c, sizeof *c, LAUNCH_US + busy + 2 * warp_clocks / CLOCKS_PER_US);
+    double issue_us = warps * warp_clocks * (1 + 4.0 / resident) / 4 / CLOCKS_PER_US;
+    double accesses = loads * (1.0 + 1.0 * (double)load_words) +
+                      sums * (0.25 * (double)size + 1.0 / c->tile[AXIS_C]);
+    double l1_clocks =
+        c->turns * accesses + 1.0 * (double)(taps * min64(n.weights * size / 8 + 1, 16));
+    double reread = (double)(n.loads * inputs * size) * (double)threads * c->turns;
+    double memory = memory_us(target, 1.0 * conv_bytes_touched(p) + 0.04 * reread);
+    double busy = overlapped(memory, overlapped(issue_us, warps * l1_clocks / CLOCKS_PER_US));
+    double last_warp = (2.0 * warp_clocks + 300.0 * c->turns) / CLOCKS_PER_US;
+    offer(choices, c, sizeof *c, 1.0 + busy + last_warp);
 }
 
 /* A tile is worth trying if no shorter one covers the axis in as few patches. */

@@ -12,7 +12,7 @@ enum { MAX_FILTER_SLOTS = 12, LOADER_WARPS = PATCH_LOADERS / 32 };
 struct patch_config {
     struct wgmma_tile tile;
     int32_t widest_strip; /* 0: whole rows */
-    int32_t pixel_vector, lag;
+    int32_t pixel_vector;
     int32_t spared_kib; /* of shared memory, left to L1, where loads in flight wait */
 };
 
@@ -61,6 +61,23 @@ static int64_t patch_length(const struct conv_problem *p, const struct patch_con
            p->window.pad[AXIS_W] + window_span(&p->window, AXIS_W, tile_columns(&c->tile));
 }
 
+/* Gives the filter the room that is left of `bytes`, and places what follows it. */
+static void place_filter(struct patch_spec *s, int bytes, const ptx_target *target)
+{
+    struct ring *ring = &s->filter.ring;
+    int buffers = chunk_buffer_bytes(&s->writer, &s->tiling.tile);
+    ring->offset = s->patches.slots * s->patches.slot_bytes;
+    int room = bytes - ring->offset - buffers - s->patches.slots * RING_BARRIER_BYTES;
+    ring->slots =
+        (int32_t)min64(max64(room, 0) / (ring->slot_bytes + RING_BARRIER_BYTES), MAX_FILTER_SLOTS);
+    ring->kept =
+        s->filter.steps <= ring->slots && grid_for_kept_filter(&s->tiling, target->sm_count);
+    ring->slots = ring->kept ? s->filter.steps : ring->slots;
+    s->writer.offset = ring->offset + ring->slots * ring->slot_bytes;
+    s->patches.barrier_offset = s->writer.offset + buffers;
+    ring->barrier_offset = s->patches.barrier_offset + s->patches.slots * RING_BARRIER_BYTES;
+}
+
 /* Shared memory holds the patches, the filter's ring, the writer's buffers, then the barriers. With
  * run-time sizes, a patch has room for a pitch of the next multiple of 32, and a little. */
 static struct patch_spec lay_out(const struct conv_problem *p, const struct patch_config *c,
@@ -70,13 +87,14 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
     struct flat_pixels flat = flatten(p, c);
     struct patch_spec s = {
         .tiling = tiling_of(p, tile),
+        .filter = filter_ring_of(p, tile),
         .window = p->window,
         .writer = writer_of(p, tile, &flat, false),
         .math = p->math,
         .group_inputs = (int32_t)p->w.extent[AXIS_C],
         .lead = lead_of(p, c),
         .pixel_vector = c->pixel_vector,
-        .lag = c->lag,
+
     };
     int64_t pitch = specialize ? flat.pitch : round_up(max64(flat.pitch - 4, 1), 32) + 4;
     int64_t rows = min64(round_up(patch_length(p, c, pitch), tile->planar_columns ? PLANAR_BOX
@@ -85,72 +103,68 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
                          1 << 16);
     s.teams = tile->planar_columns || rows <= (int64_t)32 * s.pixel_vector ? LOADER_WARPS : 1;
     s.patches = (struct ring){s.teams + 1, (int32_t)rows * PATCH_ROW_BYTES};
-    s.filters.offset = s.patches.slots * s.patches.slot_bytes;
-    s.filters.slot_bytes = tile_rows(tile) * PATCH_ROW_BYTES;
-    int room = target->shared_per_block - 1024 * c->spared_kib - s.filters.offset -
-               chunk_buffer_bytes(&s.writer, tile) - s.patches.slots * RING_BARRIER_BYTES;
-    s.filters.slots = (int32_t)min64(max64(room, 0) / (s.filters.slot_bytes + RING_BARRIER_BYTES),
-                                     MAX_FILTER_SLOTS);
-    s.writer.offset = s.filters.offset + s.filters.slots * s.filters.slot_bytes;
-    s.patches.barrier_offset = s.writer.offset + chunk_buffer_bytes(&s.writer, tile);
-    s.filters.barrier_offset = s.patches.barrier_offset + s.patches.slots * RING_BARRIER_BYTES;
+    place_filter(&s, target->shared_per_block - 1024 * c->spared_kib, target);
     return s;
 }
 
-/* A round of the loaders is one trip to memory; copies that need no registers all share one. */
-static double patch_load_clocks(const struct patch_spec *s, int64_t length)
+static int64_t grid_of(const struct patch_spec *s, const ptx_target *target)
 {
-    double rounds = (double)ceil_div(length, PATCH_LOADERS * max64(s->pixel_vector, 1));
+    return s->filter.ring.kept ? grid_for_kept_filter(&s->tiling, target->sm_count)
+                               : target->sm_count;
+}
+
+/* A round of the loaders is one trip to memory; copies that need no registers all share one. */
+static double patch_load_clocks(const struct patch_spec *s, const struct patch_config *c,
+                                int64_t length)
+{
+    double rounds = (double)ceil_div(length, PATCH_LOADERS / s->teams * max64(s->pixel_vector, 1));
+    double channels = (double)min64(s->group_inputs, s->filter.chunk_inputs);
+    double crowding = s->pixel_vector % 8 && !c->spared_kib ? 1.25 : 1;
     if (s->tiling.tile.planar_columns)
-        return 1500 + 500 * (double)ceil_div(length, (int64_t)32 * s->pixel_vector);
-    return s->pixel_vector ? rounds * (3000 + 300 * s->pixel_vector) : 1200 + rounds * 500;
+        return (1200.0 + rounds * channels * (s->pixel_vector == 8 ? 12.0 : 25.0)) * crowding;
+    return s->pixel_vector ? rounds * (1200.0 + 35.0 * channels) * crowding
+                           : 1200.0 + rounds * 500.0;
 }
 
 static double estimate(const struct conv_problem *p, const struct patch_config *c,
                        const struct patch_spec *s, const ptx_target *target)
 {
     const struct wgmma_tile *tile = &s->tiling.tile;
+    const struct ring *ring = &s->filter.ring;
     struct flat_pixels flat = flatten(p, c);
-    double chunks =
-        (double)ceil_div((int64_t)s->group_inputs * ptx_type_size(p->math), PATCH_ROW_BYTES);
-    double steps = chunks * (double)window_taps(&p->window);
-    double patch = patch_load_clocks(s, patch_length(p, c, flat.pitch));
-    double filters = overlapped(steps * s->filters.slot_bytes / 50,
-                                steps * 700 / (s->filters.slots - 1 - s->lag));
-    double multiply = overlapped(multiply_clocks(p, tile), filters) +
-                      writer_clocks(&s->writer, tile) * (s->lag ? 0.4 : 1);
+    double steps = ring->kept ? 0 : s->filter.steps;
+    double patches = (double)s->filter.steps / (p->window.taps[AXIS_H] * p->window.taps[AXIS_W]);
+    double patch = patch_load_clocks(s, c, patch_length(p, c, flat.pitch));
+    double filter =
+        steps * overlapped(ring->slot_bytes / 50.0, 1200.0 / (double)max64(ring->slots - 1, 1));
+    double multiply =
+        overlapped(1.0 * multiply_clocks(p, tile), filter) + 1.0 * writer_clocks(&s->writer, tile);
     double turns =
-        (double)ceil_div(count_tiles(&s->tiling, flat_positions(&flat, &p->y)), target->sm_count);
-    double busy = turns * overlapped(multiply, chunks * p->window.taps[AXIS_D] * patch / s->teams);
-    return LAUNCH_US + patch / CLOCKS_PER_US +
-           overlapped(busy / CLOCKS_PER_US, memory_us(target, conv_bytes(p)));
+        (double)ceil_div(count_tiles(&s->tiling, flat_positions(&flat, &p->y)), grid_of(s, target));
+    double busy = turns * overlapped(multiply, patches * patch / s->teams) / CLOCKS_PER_US;
+    return 1.2 + 0.8 * patch / CLOCKS_PER_US +
+           overlapped(busy, 1.0 * memory_us(target, conv_bytes_touched(p)));
 }
 
 static void consider(const struct packed_problem *packed, struct patch_config c,
                      struct choices *choices)
 {
     const struct conv_problem *p = &packed->p;
+    const ptx_target *target = choices->target;
     struct flat_pixels flat = flatten(p, &c);
     int64_t positions = flat_positions(&flat, &p->y);
     if (positions > 1 << 30 || (c.widest_strip && flat.strips == 1))
         return;
     if (choices->specialize)
-        c.tile.columns = columns_for_waves(p, c.tile, positions, choices->target->sm_count);
+        c.tile.columns = columns_for_waves(p, c.tile, positions, target->sm_count);
     if (prefers_planes(p) || (c.tile.planar_columns && c.tile.abreast))
         c.tile.columns = (int32_t)round_up(c.tile.columns, PLANE_CHUNK);
-    int registers =
-        (int)max64(tile_sums(&c.tile), c.tile.planar_columns ? 0 : (int64_t)32 * c.pixel_vector) +
-        40;
-    if (!resident_blocks(choices->target, (c.tile.consumers + 1) * WARPGROUP, registers, 0))
+    if (!resident_blocks(target, (c.tile.consumers + 1) * WARPGROUP, tile_sums(&c.tile) + 40, 0))
         return;
-    int lag = (int)min64(window_taps(&p->window), 2);
-    for (c.lag = 0; c.lag <= (c.tile.consumers == 2 ? lag : 0); c.lag += lag) {
-        struct patch_spec s = lay_out(p, &c, choices->target, choices->specialize);
-        if (s.filters.slots >= (window_taps(&p->window) > 1 ? 3 : 2) + c.lag &&
-            count_tiles(&s.tiling, positions) <= 1 << 30)
-            offer(choices, &c, sizeof c,
-                  packed->microseconds + estimate(p, &c, &s, choices->target));
-    }
+    struct patch_spec s = lay_out(p, &c, target, choices->specialize);
+    if ((s.filter.ring.kept || s.filter.ring.slots >= 3) &&
+        count_tiles(&s.tiling, positions) <= 1 << 30)
+        offer(choices, &c, sizeof c, packed->microseconds + estimate(p, &c, &s, target));
 }
 
 static const char *patch_needs(const struct conv_problem *p)
@@ -193,11 +207,9 @@ static void list_loaders(const struct packed_problem *packed, struct patch_confi
     int widest = p->x.stride[AXIS_C] == 1 ? 0 : view_vector(&p->x, AXIS_W);
     c.tile.planar_columns = window_taps(&p->window) == 1 && ptx_type_size(p->math) == 2 &&
                             widest > 1 && p->window.pad[AXIS_W] % widest == 0;
-    int narrowest = c.tile.planar_columns ? widest : (int)min64(widest, 2);
-    widest = c.tile.planar_columns ? widest : (int)min64(widest, 4);
-    for (c.pixel_vector = narrowest; c.pixel_vector <= widest; c.pixel_vector += 2)
-        for (c.spared_kib = c.pixel_vector % 8 ? 64 : 0; c.spared_kib >= 0; c.spared_kib -= 32)
-            consider(packed, c, choices);
+    c.pixel_vector = c.tile.planar_columns ? widest : (int32_t)min64(widest, 2);
+    for (c.spared_kib = c.pixel_vector % 8 ? 32 : 0; c.spared_kib >= 0; c.spared_kib -= 32)
+        consider(packed, c, choices);
 }
 
 static const char *list(const struct conv_problem *original, struct choices *choices)
@@ -243,9 +255,9 @@ static const char *list_pointwise(const struct conv_problem *p, struct choices *
 static void describe(const void *config, char *text, size_t size)
 {
     const struct patch_config *c = config;
-    snprintf(text, size, "%dch x %dpx, groups %d, strip %d, vector %d, lag %d, L1 +%d",
+    snprintf(text, size, "%dch x %dpx, warpgroups %d, strip %d, vector %d, L1 +%d",
              tile_rows(&c->tile), tile_columns(&c->tile), c->tile.consumers, c->widest_strip,
-             c->pixel_vector, c->lag, c->spared_kib);
+             c->pixel_vector, c->spared_kib);
 }
 
 static void append(const struct conv_problem *original, const void *config, struct recipe *recipe)
@@ -265,8 +277,9 @@ static void append(const struct conv_problem *original, const void *config, stru
     step_flat_pixels(step, &flat, &p->y);
     step_size(step, "patch_length", PTX_U32, patch_length(p, c, flat.pitch));
     step_size(step, "tiles", PTX_U32, tiles);
-    step_launch(step, min64(tiles, recipe->target.sm_count), (c->tile.consumers + 1) * WARPGROUP,
-                spec.filters.barrier_offset + spec.filters.slots * RING_BARRIER_BYTES);
+    step_launch(step, min64(tiles, grid_of(&spec, &recipe->target)),
+                (c->tile.consumers + 1) * WARPGROUP,
+                spec.filter.ring.barrier_offset + spec.filter.ring.slots * RING_BARRIER_BYTES);
 }
 
 const struct conv_engine patch_wgmma_engine = {"patch_wgmma", PTX_CONV_IMPLICIT_GEMM, list_implicit,

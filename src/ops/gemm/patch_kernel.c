@@ -14,9 +14,6 @@
 #include "ops/gemm/patch_kernel.h"
 
 #include "base/util.h"
-#include "ops/gemm/tma_operands.h"
-
-enum { LAG_BARRIER = 15 };
 
 struct patch_kernel {
     ptx_builder *b;
@@ -26,35 +23,18 @@ struct patch_kernel {
     struct consumer me;
     struct products products;
     struct ring_cursor patches;
-    ptx_var held_patch, steps_done;
+    ptx_var held_patch;
 };
-
-static void for_each_chunk(struct patch_kernel *k, ptx_val *channel)
-{
-    ptx_for(k->b, channel, ptx_int(0), ptx_int(k->s->group_inputs),
-            ptx_int(PATCH_ROW_BYTES / ptx_type_size(k->s->math)));
-}
 
 static void produce_filters(struct patch_kernel *k)
 {
     ptx_builder *b = k->b;
     const struct patch_spec *s = k->s;
-    struct ring_cursor cursor = ring_start(b, &s->filters);
+    struct ring_cursor cursor = ring_start(b, &s->filter.ring);
     struct tile_origin origin;
-    struct ring_slot slot;
-    ptx_val channel, tap;
     for_each_tile(b, k->args, &s->tiling, &origin);
-    ptx_val output = ptx_mad(b, origin.group, ptx_int(s->writer.group_outputs), origin.channel);
-    for_each_chunk(k, &channel);
-    ptx_for(b, &tap, ptx_int(0), ptx_int(window_taps(&s->window)), ptx_int(1));
-    {
-        ptx_tma_box box = filter_box(b, k->args, output, channel, tap);
-        ring_acquire(b, &cursor, &slot);
-        ptx_mbarrier_expect(b, slot.full, ptx_int(s->filters.slot_bytes));
-        ptx_tma_load(b, slot.bytes, &box, slot.full);
-    }
-    ptx_end_for(b);
-    ptx_end_for(b);
+    load_filter(b, k->args, &s->filter, &s->window, &cursor, &origin);
+    ptx_break_if(b, ptx_bool(s->filter.ring.kept));
     ptx_end_for(b);
 }
 
@@ -66,7 +46,8 @@ static void produce_patches(struct patch_kernel *k)
     struct patch_source source;
     struct ring_slot slot;
     for_each_tile(b, k->args, &k->s->tiling, &source.origin);
-    for_each_chunk(k, &source.channel);
+    ptx_for(b, &source.channel, ptx_int(0), ptx_int(k->s->group_inputs),
+            ptx_int(k->s->filter.chunk_inputs));
     ptx_for(b, &source.slice, ptx_int(0), ptx_int(k->s->window.taps[AXIS_D]), ptx_int(1));
     {
         ptx_val team = ptx_get(b, turn);
@@ -83,19 +64,6 @@ static void produce_patches(struct patch_kernel *k)
     ptx_end_for(b);
     ptx_end_for(b);
     ptx_end_for(b);
-}
-
-/* The second consumer starts late and stays behind, so that each multiplies while the other writes.
- */
-static void let_second_consumer_start(struct patch_kernel *k)
-{
-    ptx_builder *b = k->b;
-    ptx_val done =
-        ptx_min(b, ptx_add(b, ptx_get(b, k->steps_done), ptx_int(1)), ptx_int(k->s->lag + 1));
-    ptx_set(b, k->steps_done, done);
-    ptx_if(b, ptx_and(b, ptx_eq(b, done, ptx_int(k->s->lag)), ptx_eq(b, k->me.index, ptx_int(0))));
-    ptx_named_barrier_arrive(b, ptx_int(LAG_BARRIER), 2 * WARPGROUP);
-    ptx_end_if(b);
 }
 
 static ptx_ptr seen_by_tap(struct patch_kernel *k, ptx_ptr patch, ptx_val tap)
@@ -122,11 +90,10 @@ static void multiply_patch(struct patch_kernel *k, int slices)
     ptx_for(b, &tap, ptx_int(0), ptx_int((int64_t)window->taps[AXIS_H] * window->taps[AXIS_W]),
             ptx_int(1));
     ring_await(b, &k->products.cursor, &filter);
-    products_issue(&k->products, &filter, seen_by_tap(k, patch.bytes, tap), slices);
+    products_issue(&k->products, &filter, filter.bytes, seen_by_tap(k, patch.bytes, tap), slices);
     ring_release(b, &k->s->patches, ptx_get(b, k->held_patch),
                  ptx_and(b, frees, ptx_eq(b, tap, ptx_int(0))));
-    if (k->s->lag)
-        let_second_consumer_start(k);
+
     ptx_end_for(b);
     ptx_set(b, k->held_patch, patch.index);
 }
@@ -156,13 +123,9 @@ static void consume(struct patch_kernel *k)
                                   k->tile, &k->me,  ptx_var_new(b, ptx_u32(0))};
     struct tile_origin origin;
     k->products = (struct products){b, k->tile, &k->me, s->math};
-    products_start(&k->products, &s->filters);
+    products_start(&k->products, &s->filter.ring);
     k->patches = ring_start(b, &s->patches);
     k->held_patch = ptx_var_new(b, ptx_u32(0));
-    k->steps_done = ptx_var_new(b, ptx_u32(0));
-    ptx_if(b, ptx_and(b, ptx_bool(s->lag), ptx_eq(b, k->me.index, ptx_int(1))));
-    ptx_named_barrier(b, ptx_int(LAG_BARRIER), 2 * WARPGROUP);
-    ptx_end_if(b);
     for_each_tile(b, k->args, &s->tiling, &origin);
     multiply_tile(k);
     ptx_section(b, "write the tile");
@@ -176,7 +139,7 @@ static void set_up(struct patch_kernel *k)
     ptx_builder *b = k->b;
     ptx_if(b, ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0)));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "w"));
-    ring_init(b, &k->s->filters, 1, k->tile->consumers);
+    ring_init(b, &k->s->filter.ring, 1, k->tile->consumers);
     ring_init(b, &k->s->patches, PATCH_LOADERS / k->s->teams, k->tile->consumers);
     ptx_mbarrier_init_fence(b);
     ptx_end_if(b);

@@ -2,7 +2,7 @@
 #ifndef PTXGEN_OPS_GEMM_PATCH_KERNEL_H
 #define PTXGEN_OPS_GEMM_PATCH_KERNEL_H
 
-#include "ops/gemm/products.h"
+#include "ops/gemm/filter_ring.h"
 #include "ops/gemm/writer.h"
 
 enum {
@@ -12,7 +12,8 @@ enum {
 
 struct patch_spec {
     struct tiling tiling;
-    struct ring filters, patches;
+    struct filter_ring filter;
+    struct ring patches;
     struct window window;
     struct writer writer;
     ptx_type math;
@@ -20,7 +21,6 @@ struct patch_spec {
     int32_t lead;         /* positions before input column 0, at least the low padding */
     int32_t pixel_vector; /* pixels in a load of one channel; 0: channels last, 16 bytes a load */
     int32_t teams; /* of loaders, which take turns at short patches: 1, or one for each warp */
-    int32_t lag;   /* steps by which the second consumer trails the first */
 };
 
 /* Where a tile's patch is to come from. */

@@ -4,8 +4,6 @@
 #include "base/util.h"
 #include "ops/gemm/patch_kernel.h"
 
-#include <string.h>
-
 enum { UNITS = PATCH_ROW_BYTES / 16 };
 
 struct loader {
@@ -41,7 +39,7 @@ static struct input_pixel find_input(const struct loader *l, ptx_val row)
 
 static int chunk_inputs(const struct loader *l)
 {
-    return PATCH_ROW_BYTES / ptx_type_size(l->s->math);
+    return l->s->filter.chunk_inputs;
 }
 
 /* Whether the chunk has its channel number `c`. Only the last chunk can lack any. */
@@ -102,42 +100,25 @@ static void copy_planes(const struct loader *l, ptx_val position)
     ptx_end_if(b);
 }
 
-/* Word number index ^ flip of a vector, where only `flip` is a run-time value. */
-static ptx_val pick_word(ptx_builder *b, ptx_val vector, int index, ptx_val flip)
-{
-    int count = ptx_type_size(ptx_type_of(vector)) / 4;
-    ptx_val words[4], bits = ptx_bitcast(b, vector, ptx_vec(PTX_U32, count)), picked[4];
-    for (int i = 0; i < count; i++)
-        words[i] = ptx_lane(b, bits, i);
-    for (int bit = 1; bit < count; bit *= 2) {
-        ptx_val flipped = ptx_ne(b, ptx_and(b, flip, ptx_int(bit)), ptx_int(0));
-        for (int i = 0; i < count; i++)
-            picked[i] = ptx_select(b, flipped, words[i ^ bit], words[i]);
-        memcpy(words, picked, sizeof words);
-    }
-    return words[index];
-}
-
-/* Word `i` of pixel number index ^ flip, from the loads of a unit's channels. */
-static ptx_val gather_word(const struct loader *l, const ptx_val *loads, int i, int index,
-                           ptx_val flip)
+/* Word `i` of a pixel's unit, from the loads of that unit's channels. */
+static ptx_val gather_word(const struct loader *l, const ptx_val *loads, int i, ptx_val is_second)
 {
     ptx_builder *b = l->b;
+    int last = l->s->pixel_vector - 1;
     if (l->s->math == PTX_TF32) {
-        ptx_val value = ptx_bitcast(b, pick_word(b, loads[i], index, flip), PTX_F32);
+        ptx_val value =
+            ptx_select(b, is_second, ptx_lane(b, loads[i], last), ptx_lane(b, loads[i], 0));
         return ptx_bitcast(b, ptx_convert(b, value, PTX_TF32), PTX_U32);
     }
-    if (l->s->pixel_vector == 1)
+    if (!last)
         return ptx_bitcast(b, ptx_pack(b, &loads[i + i], 2), PTX_U32);
-    ptx_val pair = ptx_shr(b, flip, ptx_int(1));
-    ptx_val is_high = ptx_ne(b, ptx_and(b, flip, ptx_int(1)), ptx_int(index % 2));
-    return ptx_permute(b, pick_word(b, loads[i + i], index / 2, pair),
-                       pick_word(b, loads[i + i + 1], index / 2, pair),
-                       ptx_select(b, is_high, ptx_u32(0x7632), ptx_u32(0x5410)));
+    return ptx_permute(b, ptx_bitcast(b, loads[i + i], PTX_U32),
+                       ptx_bitcast(b, loads[i + i + 1], PTX_U32),
+                       ptx_select(b, is_second, ptx_u32(0x7632), ptx_u32(0x5410)));
 }
 
 /* Channels first: a warp reads along a row of each channel in turn, all of them in flight together.
- * Lanes store the pixels of their vector in different orders, to keep off one another's banks. */
+ * Half of the lanes store the second pixel of their pair first, to keep off one another's banks. */
 static void transpose_pixels(const struct loader *l, ptx_val row)
 {
     ptx_builder *b = l->b;
@@ -152,10 +133,11 @@ static void transpose_pixels(const struct loader *l, ptx_val row)
     ptx_val flip = ptx_and(b, ptx_shr(b, row, ptx_int(3)), ptx_int(vector - 1)), words[4];
     for (int unit = 0; unit < UNITS; unit++)
         for (int index = 0; index < vector; index++) {
+            ptx_val which = ptx_xor(b, flip, ptx_int(index));
             for (int i = 0; i < 4; i++)
-                words[i] = gather_word(l, &loads[unit * count / UNITS], i, index, flip);
-            ptx_ptr to =
-                unit_at(l, ptx_add(b, row, ptx_xor(b, flip, ptx_int(index))), ptx_int(unit));
+                words[i] =
+                    gather_word(l, &loads[unit * count / UNITS], i, ptx_ne(b, which, ptx_int(0)));
+            ptx_ptr to = unit_at(l, ptx_add(b, row, which), ptx_int(unit));
             ptx_store_if(b, ptx_lt(b, row, arg_value(b, l->args, "patch_length")),
                          ptx_as(to, PTX_U32), ptx_pack(b, words, 4));
         }

@@ -53,14 +53,15 @@ static ptx_val describe(const struct products *p, ptx_ptr operand, ptx_val first
     return ptx_wgmma_descriptor(p->b, start, width, PLANAR_BOX * width, 8 * width);
 }
 
-void products_issue(struct products *p, const struct ring_slot *slot, ptx_ptr columns, int slices)
+void products_issue(struct products *p, const struct ring_slot *slot, ptx_ptr rows, ptx_ptr columns,
+                    int slices)
 {
     ptx_builder *b = p->b;
     const struct wgmma_tile *tile = p->tile;
     ptx_wgmma_shape shape = {p->math, tile->columns, .transpose_b = tile->planar_columns};
     /* A slice of planar columns is 16 rows, and not 32 bytes of each row. */
     int spread = tile->planar_columns ? tile->row_bytes / 2 : 1;
-    ptx_val left = describe(p, slot->bytes, p->me->first_row);
+    ptx_val left = describe(p, rows, p->me->first_row);
     ptx_val right = describe(p, columns, p->me->first_column);
     ptx_val has_sums = ptx_get(b, p->has_sums);
     ptx_wgmma_fence(b);

@@ -18,6 +18,11 @@ struct tile_origin locate_tile(ptx_builder *b, const struct tiling *tiling, ptx_
 void for_each_tile(ptx_builder *b, const struct signature *args, const struct tiling *tiling,
                    struct tile_origin *origin);
 
+static inline int64_t tiles_across(const struct tiling *tiling)
+{
+    return (int64_t)tiling->groups * tiling->channel_tiles;
+}
+
 /* Consumers are the block's first warpgroups. The whole warp must get here. */
 struct consumer find_consumer(ptx_builder *b, const struct wgmma_tile *tile);
 
@@ -35,9 +40,10 @@ struct products {
 /* The caller has set the first four fields. */
 void products_start(struct products *p, const struct ring *ring);
 
-/* Starts the products of a slot, whose first bytes are the row operand, with the columns. Then it
- * waits for those of the slot before, and frees that. */
-void products_issue(struct products *p, const struct ring_slot *slot, ptx_ptr columns, int slices);
+/* Starts the products of two operands, one of them in `slot`. Then it waits for the products
+ * before, and frees their slot. */
+void products_issue(struct products *p, const struct ring_slot *slot, ptx_ptr rows, ptx_ptr columns,
+                    int slices);
 
 /* Waits for the rest. The next products start a new sum. */
 void products_drain(struct products *p);

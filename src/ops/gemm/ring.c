@@ -28,7 +28,8 @@ void ring_skip(ptx_builder *b, const struct ring_cursor *cursor)
     ptx_val index = ptx_get(b, cursor->slot), phase = ptx_get(b, cursor->phase);
     ptx_val last = ptx_eq(b, index, ptx_int(cursor->ring->slots - 1));
     ptx_set(b, cursor->slot, ptx_select(b, last, ptx_int(0), ptx_add(b, index, ptx_int(1))));
-    ptx_set(b, cursor->phase, ptx_xor(b, phase, ptx_convert(b, last, PTX_U32)));
+    if (!cursor->ring->kept)
+        ptx_set(b, cursor->phase, ptx_xor(b, phase, ptx_convert(b, last, PTX_U32)));
 }
 
 /* The producer waits for the phase before the current one, which passes on its first round. */
@@ -61,7 +62,7 @@ void ring_await(ptx_builder *b, const struct ring_cursor *cursor, struct ring_sl
 
 void ring_release(ptx_builder *b, const struct ring *ring, ptx_val index, ptx_val condition)
 {
-    ptx_if(b, condition);
+    ptx_if(b, ptx_and(b, condition, ptx_bool(!ring->kept)));
     ptx_mbarrier_arrive(b, barrier_of(b, ring, EMPTY, index));
     ptx_end_if(b);
 }

@@ -13,6 +13,7 @@ enum { RING_BARRIER_BYTES = 16 }; /* for each slot */
 /* Part of a spec. Offsets are bytes into dynamic shared memory. */
 struct ring {
     int32_t slots, slot_bytes, offset, barrier_offset;
+    int32_t kept; /* the slots are filled once, and then read round after round */
 };
 
 struct ring_cursor {

@@ -123,10 +123,17 @@ void step_tma_filter(struct step *step, const struct conv_problem *p, const stru
     step_tensor_map(step, "w", &map, w->place);
 }
 
-ptx_tma_box filter_box(ptx_builder *b, const struct signature *args, ptx_val output,
-                       ptx_val channel, ptx_val tap)
+struct reduction_step locate_step(ptx_builder *b, const struct window *window, int chunk_inputs,
+                                  ptx_val step)
 {
-    return (ptx_tma_box){arg_value(b, args, "w"), 3, .at = {channel, tap, output}};
+    ptx_val tap = split_by(b, &step, window_taps(window));
+    return (struct reduction_step){ptx_mul(b, step, ptx_int(chunk_inputs)), tap};
+}
+
+ptx_tma_box filter_box(ptx_builder *b, const struct signature *args, ptx_val output,
+                       struct reduction_step step)
+{
+    return (ptx_tma_box){arg_value(b, args, "w"), 3, .at = {step.channel, step.tap, output}};
 }
 
 ptx_tma_box first_pixel_box(ptx_builder *b, const struct signature *args,
@@ -145,12 +152,12 @@ ptx_tma_box first_pixel_box(ptx_builder *b, const struct signature *args,
 }
 
 ptx_tma_box pixel_box_at(ptx_builder *b, const struct tma_operands *operands, ptx_tma_box first,
-                         ptx_val channel, ptx_val tap)
+                         struct reduction_step step)
 {
     const struct window *window = &operands->window;
-    first.at[0] = ptx_add(b, first.at[0], channel);
+    first.at[0] = ptx_add(b, first.at[0], step.channel);
     for (int i = 0, axis = AXIS_W; i < operands->im2col_rank; i++, axis--)
         first.offset[i] =
-            ptx_mul(b, split_by(b, &tap, window->taps[axis]), ptx_int(window->dilation[axis]));
+            ptx_mul(b, split_by(b, &step.tap, window->taps[axis]), ptx_int(window->dilation[axis]));
     return first;
 }

@@ -25,15 +25,22 @@ void step_tma_pixels(struct step *step, const struct conv_problem *p,
 void step_tma_filter(struct step *step, const struct conv_problem *p,
                      const struct wgmma_tile *tile);
 
+/* What a step of the reduction covers. */
+struct reduction_step {
+    ptx_val channel, tap;
+};
+struct reduction_step locate_step(ptx_builder *b, const struct window *window, int chunk_inputs,
+                                  ptx_val step);
+
 /* The filter's box for one step. `output` counts through all groups. */
 ptx_tma_box filter_box(ptx_builder *b, const struct signature *args, ptx_val output,
-                       ptx_val channel, ptx_val tap);
+                       struct reduction_step step);
 
 /* The pixels' box for a tile's first step, and from that for any other. Needs step_flat_pixels. */
 ptx_tma_box first_pixel_box(ptx_builder *b, const struct signature *args,
                             const struct tma_operands *operands, const struct tile_origin *origin);
 ptx_tma_box pixel_box_at(ptx_builder *b, const struct tma_operands *operands, ptx_tma_box first,
-                         ptx_val channel, ptx_val tap);
+                         struct reduction_step step);
 
 /* Whether a tensor map can describe this view with the channels innermost. */
 bool tma_takes(const struct view *view);

@@ -66,6 +66,6 @@ int32_t columns_for_waves(const struct conv_problem *p, struct wgmma_tile tile, 
 double multiply_clocks(const struct conv_problem *p, const struct wgmma_tile *tile)
 {
     int64_t slices = ceil_div(p->w.extent[AXIS_C] * ptx_type_size(p->x.type), SLICE_BYTES);
-    double each = overlapped(0.54 * tile->columns, 14 + 0.2 * tile->columns);
+    double each = overlapped(0.54 * tile->columns, 14.0 + 0.2 * tile->columns);
     return (double)(slices * window_taps(&p->window)) * tile->consumers * tile->blocks * each;
 }

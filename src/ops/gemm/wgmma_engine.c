@@ -14,37 +14,59 @@ struct wgmma_config {
     int32_t resident, splits, whole_rows;
 };
 
-/* Shared memory holds the ring, as deep as fits and is of use, then the writer's buffers or the
- * partial sums, then the barriers. */
+static int64_t grid_of(const struct conv_problem *p, const struct wgmma_spec *s,
+                       const ptx_target *target)
+{
+    int64_t most = (int64_t)target->sm_count * s->resident;
+    return min64(count_tiles(&s->tiling, conv_pixels(p)) * s->splits,
+                 s->filter.ring.kept ? grid_for_kept_filter(&s->tiling, most) : most);
+}
+
+/* Shared memory holds a kept filter, the ring, as deep as fits and is of use, the writer's buffers
+ * or the partial sums, then the barriers. */
+static void place_parts(struct wgmma_spec *s, const ptx_target *target)
+{
+    const struct wgmma_tile *tile = &s->tiling.tile;
+    struct ring *ring = &s->ring, *filter = &s->filter.ring;
+    int results =
+        s->splits > 1 ? tile_rows(tile) * tile->columns * 4 : chunk_buffer_bytes(&s->writer, tile);
+    int64_t room = min64(target->shared_per_block, target->shared_per_sm / s->resident - 1024) -
+                   results - (int64_t)2 * MAX_SLOTS * RING_BARRIER_BYTES;
+    filter->kept = s->splits == 1 && s->filter.steps <= MAX_SLOTS &&
+                   2 * (int64_t)s->filter.steps * filter->slot_bytes <= room &&
+                   grid_for_kept_filter(&s->tiling, (int64_t)target->sm_count * s->resident);
+    filter->slots = filter->kept ? s->filter.steps : 0;
+    ring->offset = (int32_t)round_up((int64_t)filter->slots * filter->slot_bytes, SWIZZLE_PERIOD);
+    ring->slot_bytes = (int32_t)round_up(tile_pixels(tile) * tile->row_bytes +
+                                             (filter->kept ? 0 : filter->slot_bytes),
+                                         SWIZZLE_PERIOD);
+    int64_t useful = s->splits > 1 ? max64(ceil_div(s->filter.steps, s->splits), 3) : MAX_SLOTS;
+    ring->slots =
+        (int32_t)min64((room - ring->offset) / ring->slot_bytes, min64(useful, MAX_SLOTS));
+    s->writer.offset = ring->offset + ring->slots * ring->slot_bytes;
+    filter->barrier_offset = s->writer.offset + results;
+    ring->barrier_offset = filter->barrier_offset + filter->slots * RING_BARRIER_BYTES;
+}
+
 static struct wgmma_spec lay_out(const struct conv_problem *p, const struct wgmma_config *c,
                                  const ptx_target *target)
 {
-    const struct wgmma_tile *tile = &c->tile;
     struct flat_pixels flat = flat_pixels_of(&p->y);
-    int64_t chunks = ceil_div(p->w.extent[AXIS_C] * ptx_type_size(p->x.type), tile->row_bytes);
     struct wgmma_spec s = {
-        .tiling = tiling_of(p, tile),
+        .tiling = tiling_of(p, &c->tile),
+        .filter = filter_ring_of(p, &c->tile),
         .operands = tma_operands_of(p),
-        .writer = writer_of(p, tile, &flat, c->whole_rows),
+        .writer = writer_of(p, &c->tile, &flat, c->whole_rows),
         .math = p->math,
         .resident = c->resident,
-        .steps = (int32_t)(chunks * window_taps(&p->window)),
         .splits = c->splits,
+        .folds = conv_terms(p) > LONGEST_SUM,
     };
-    int64_t own_steps = ceil_div(s.steps, c->splits);
-    s.folds = (c->splits > 1 ? own_steps * tile->row_bytes / ptx_type_size(p->x.type)
-                             : conv_terms(p)) > LONGEST_SUM;
-    s.writer.drain = c->splits > 1 ? DRAIN_SUMS : s.writer.drain;
-    int results =
-        c->splits > 1 ? tile_rows(tile) * tile->columns * 4 : chunk_buffer_bytes(&s.writer, tile);
-    int64_t room = min64(target->shared_per_block, target->shared_per_sm / c->resident - 1024);
-    s.ring.slot_bytes = (int32_t)round_up(
-        (int64_t)(tile_rows(tile) + tile->columns) * tile->row_bytes, SWIZZLE_PERIOD);
-    s.ring.slots =
-        (int32_t)min64((room - results) / (s.ring.slot_bytes + RING_BARRIER_BYTES),
-                       c->splits > 1 ? min64(max64(own_steps, 3), MAX_SLOTS) : MAX_SLOTS);
-    s.writer.offset = s.ring.slots * s.ring.slot_bytes;
-    s.ring.barrier_offset = s.writer.offset + results;
+    if (c->splits > 1) {
+        s.folds = ceil_div(s.filter.steps, c->splits) * s.filter.chunk_inputs > LONGEST_SUM;
+        s.writer.drain = DRAIN_SUMS;
+    }
+    place_parts(&s, target);
     return s;
 }
 
@@ -53,20 +75,33 @@ static struct wgmma_spec lay_out(const struct conv_problem *p, const struct wgmm
 static double tile_clocks(const struct conv_problem *p, const struct wgmma_spec *s)
 {
     const struct wgmma_tile *tile = &s->tiling.tile;
-    double steps = (double)ceil_div(s->steps, s->splits);
+    double steps = (double)ceil_div(s->filter.steps, s->splits);
     bool straddles = p->x.stride[AXIS_W] * ptx_type_size(p->x.type) % tile->row_bytes != 0;
     double gather = steps * tile_pixels(tile) * (1.6 + tile->row_bytes / 56.0);
-    double fetch =
-        steps * (tile_rows(tile) + tile->columns) * tile->row_bytes / (straddles ? 40 : 60);
-    double multiply = multiply_clocks(p, tile) / s->splits;
-    double latency = steps * 1300 / ((s->ring.slots - 1) * s->resident);
-    double feed = gather > fetch ? gather : fetch;
-    double loop = overlapped(multiply, 0.75 * (feed > latency ? feed : latency));
-    loop = loop > feed ? loop : feed;
+    double fetch = steps * s->ring.slot_bytes / (straddles ? 40.0 : 60.0);
+    double multiply = (multiply_clocks(p, tile) + s->filter.steps * 10.0) / s->splits;
+    double latency = steps * (window_taps(&p->window) > 1 ? 1100.0 : 1600.0) /
+                     ((s->ring.slots - 1) * s->resident);
+    double loop = overlapped(overlapped(multiply, latency), gather > fetch ? gather : fetch);
     if (s->splits > 1)
-        return loop + 1200 + tile_rows(tile) * tile->columns / 6.0;
+        return loop + 1200.0 + tile_rows(tile) * tile->columns / 6.0;
     double write = writer_clocks(&s->writer, tile);
-    return s->resident > 1 ? overlapped(loop, write) : loop + write;
+    return s->resident > 1 ? 1.05 * overlapped(loop, write) : loop + write;
+}
+
+/* Clusters cannot straddle the GPU's partitions, so they leave some SMs idle. Blocks that could
+ * share an SM may do so even while others are free. */
+static double estimate(const struct conv_problem *p, const struct wgmma_spec *s,
+                       const ptx_target *target)
+{
+    int64_t blocks = count_tiles(&s->tiling, conv_pixels(p)) * s->splits;
+    int64_t slots =
+        s->splits > 2 ? max64(target->sm_count * 7 / 8, 1) * s->resident : grid_of(p, s, target);
+    double turns = (double)(ceil_div(blocks, slots) * s->resident);
+    if (blocks <= target->sm_count)
+        turns = 1 + (turns - 1) * 0.8 * (double)blocks / target->sm_count;
+    return 1.8 + overlapped(turns * tile_clocks(p, s) / CLOCKS_PER_US,
+                            1.0 * memory_us(target, conv_bytes_touched(p)));
 }
 
 static void consider(const struct packed_problem *packed, const struct wgmma_config *c,
@@ -80,17 +115,13 @@ static void consider(const struct packed_problem *packed, const struct wgmma_con
     struct wgmma_spec s = lay_out(p, c, target);
     int sums = tile_sums(tile) * (s.folds ? 2 : 1), spare = drains_by_tma(&s.writer) ? 32 : 40;
     int64_t blocks = count_tiles(&s.tiling, conv_pixels(p)) * c->splits;
-    if (s.writer.drain == DRAIN_NONE || s.ring.slots < 3 || blocks > 1 << 30 || sums > MAX_SUMS ||
-        resident_blocks(target, wgmma_threads(tile), sums + spare, 0) < c->resident ||
-        (c->splits > 1 &&
-         (s.folds || s.steps < 2 * c->splits || blocks > (int64_t)c->resident * target->sm_count)))
-        return;
-    /* Clusters cannot straddle the GPU's partitions, so they leave some SMs idle. */
-    int64_t sms = c->splits > 2 ? max64(target->sm_count * 7 / 8, 1) : target->sm_count;
-    double busy = (double)ceil_div(blocks, sms) * tile_clocks(p, &s) / CLOCKS_PER_US;
-    offer(choices, c, sizeof *c,
-          packed->microseconds + LAUNCH_US + 0.5 +
-              overlapped(busy, memory_us(target, conv_bytes(p))));
+    bool splits_well = !s.folds && s.filter.steps >= 2 * c->splits &&
+                       blocks <= (int64_t)c->resident * target->sm_count;
+    if (s.writer.drain != DRAIN_NONE && s.ring.slots >= 3 && blocks <= 1 << 30 &&
+        sums <= MAX_SUMS &&
+        resident_blocks(target, wgmma_threads(tile), sums + spare, 0) >= c->resident &&
+        (c->splits == 1 || splits_well))
+        offer(choices, c, sizeof *c, packed->microseconds + estimate(p, &s, target));
 }
 
 /* Channels on the columns are always fitted. Pixels are fitted to whole waves if their number is
@@ -123,7 +154,7 @@ static void list_shapes(const struct packed_problem *packed, int row_bytes, int 
     for (int on_rows = 0; on_rows < 2; on_rows++)
         for (int consumers = 3; consumers >= 1; consumers--)
             for (int blocks = 1; blocks <= (splits > 1 ? 1 : 2); blocks++)
-                for (int resident = consumers > 1 ? 1 : 2; resident <= 2; resident++) {
+                for (int resident = 1; resident <= 2; resident++) {
                     struct wgmma_tile tile = {consumers, blocks, .channels_on_rows = on_rows,
                                               .row_bytes = row_bytes};
                     list_columns(packed, (struct wgmma_config){tile, resident, splits}, choices);
@@ -192,8 +223,7 @@ static void append(const struct conv_problem *original, const void *config, stru
     step_writer(step, p, &spec.writer);
     step_flat_pixels(step, &flat, &p->y);
     step_size(step, "tiles", PTX_U32, tiles);
-    step_launch(step, min64(tiles * c->splits, (int64_t)recipe->target.sm_count * c->resident),
-                wgmma_threads(&c->tile),
+    step_launch(step, grid_of(p, &spec, &recipe->target), wgmma_threads(&c->tile),
                 spec.ring.barrier_offset + spec.ring.slots * RING_BARRIER_BYTES);
     step->launch.cluster = (uint32_t)c->splits;
 }

@@ -19,6 +19,7 @@ struct wgmma_kernel {
     struct consumer me;
     ptx_val first_step, last_step; /* this block's part of the reduction, the last excluded */
     struct products products;
+    struct ring_cursor filters;
     ptx_var totals[MAX_SUMS];
 };
 
@@ -38,60 +39,68 @@ static void end_tiles(struct wgmma_kernel *k)
         ptx_end_for(k->b);
 }
 
-static int chunk_inputs(const struct wgmma_kernel *k)
+static int pixel_bytes(const struct wgmma_kernel *k)
 {
-    return k->tile->row_bytes / ptx_type_size(k->s->math);
+    return tile_pixels(k->tile) * k->tile->row_bytes;
 }
 
-static ptx_ptr columns_of(const struct wgmma_kernel *k, const struct ring_slot *slot)
+static void produce_step(struct wgmma_kernel *k, const struct ring_cursor *cursor,
+                         ptx_tma_box first, ptx_val output, ptx_val index)
 {
-    return ptx_at(k->b, slot->bytes, ptx_int((int64_t)tile_rows(k->tile) * k->tile->row_bytes));
+    ptx_builder *b = k->b;
+    const struct wgmma_spec *s = k->s;
+    struct reduction_step step = locate_step(b, &s->operands.window, s->filter.chunk_inputs, index);
+    ptx_tma_box pixels = pixel_box_at(b, &s->operands, first, step),
+                filter = filter_box(b, k->args, output, step);
+    struct ring_slot slot;
+    ring_acquire(b, cursor, &slot);
+    ptx_mbarrier_expect(
+        b, slot.full,
+        ptx_int(pixel_bytes(k) + (s->filter.ring.kept ? 0 : s->filter.ring.slot_bytes)));
+    ptx_tma_load(b, slot.bytes, &pixels, slot.full);
+    if (!s->filter.ring.kept)
+        ptx_tma_load(b, ptx_at(b, slot.bytes, ptx_int(pixel_bytes(k))), &filter, slot.full);
 }
 
 static void produce(struct wgmma_kernel *k)
 {
     ptx_builder *b = k->b;
     const struct wgmma_spec *s = k->s;
-    bool on_rows = k->tile->channels_on_rows;
-    struct ring_cursor cursor = ring_start(b, &s->ring);
-    struct tile_origin origin;
-    struct ring_slot slot;
+    struct ring_cursor cursor = ring_start(b, &s->ring), filters = ring_start(b, &s->filter.ring);
+    struct tile_origin origin = locate_tile(b, &s->tiling, ptx_block_id(b, 0));
     ptx_val step;
+    if (s->filter.ring.kept)
+        load_filter(b, k->args, &s->filter, &s->operands.window, &filters, &origin);
     begin_tiles(k, &origin);
     ptx_tma_box first = first_pixel_box(b, k->args, &s->operands, &origin);
-    ptx_val output = ptx_mad(b, origin.group, ptx_int(s->writer.group_outputs), origin.channel);
+    ptx_val output = ptx_mad(b, origin.group, ptx_int(s->filter.group_outputs), origin.channel);
     ptx_for(b, &step, k->first_step, k->last_step, ptx_int(1));
-    {
-        ptx_val tap = split_by(b, &step, window_taps(&s->operands.window));
-        ptx_val channel = ptx_mul(b, step, ptx_int(chunk_inputs(k)));
-        ptx_tma_box pixels = pixel_box_at(b, &s->operands, first, channel, tap);
-        ptx_tma_box filter = filter_box(b, k->args, output, channel, tap);
-        ring_acquire(b, &cursor, &slot);
-        ptx_mbarrier_expect(
-            b, slot.full,
-            ptx_int((int64_t)(tile_rows(k->tile) + k->tile->columns) * k->tile->row_bytes));
-        ptx_tma_load(b, on_rows ? columns_of(k, &slot) : slot.bytes, &pixels, slot.full);
-        ptx_tma_load(b, on_rows ? slot.bytes : columns_of(k, &slot), &filter, slot.full);
-    }
+    produce_step(k, &cursor, first, output, step);
     ptx_end_for(b);
     end_tiles(k);
 }
 
 static void multiply_steps(struct wgmma_kernel *k, ptx_val first, ptx_val last, int slices)
 {
-    struct ring_slot slot;
+    ptx_builder *b = k->b;
+    bool on_rows = k->tile->channels_on_rows;
+    struct ring_slot pixels, filter;
     ptx_val step;
-    ptx_for(k->b, &step, first, last, ptx_int(1));
-    ring_await(k->b, &k->products.cursor, &slot);
-    products_issue(&k->products, &slot, columns_of(k, &slot), slices);
-    ptx_end_for(k->b);
+    ptx_for(b, &step, first, last, ptx_int(1));
+    ring_await(b, &k->products.cursor, &pixels);
+    filter.bytes = ptx_at(b, pixels.bytes, ptx_int(pixel_bytes(k)));
+    if (k->s->filter.ring.kept)
+        ring_await(b, &k->filters, &filter);
+    products_issue(&k->products, &pixels, on_rows ? filter.bytes : pixels.bytes,
+                   on_rows ? pixels.bytes : filter.bytes, slices);
+    ptx_end_for(b);
 }
 
 /* Tensor cores truncate as they add, so a long sum goes in parts to accumulators that round. */
 static void multiply_and_fold(struct wgmma_kernel *k, int steps, int slices)
 {
     ptx_builder *b = k->b;
-    ptx_val done, part = ptx_int(LONGEST_SUM / 4 / chunk_inputs(k));
+    ptx_val done, part = ptx_int(LONGEST_SUM / 4 / k->s->filter.chunk_inputs);
     ptx_for(b, &done, ptx_int(0), ptx_int(steps), part);
     multiply_steps(k, done, ptx_min(b, ptx_add(b, done, part), ptx_int(steps)), slices);
     products_drain(&k->products);
@@ -166,6 +175,7 @@ static void consume(struct wgmma_kernel *k)
     struct tile_origin origin;
     k->products = (struct products){b, k->tile, &k->me, s->math};
     products_start(&k->products, &s->ring);
+    k->filters = ring_start(b, &s->filter.ring);
     begin_tiles(k, &origin);
     if (s->splits > 1) {
         multiply_steps(k, k->first_step, k->last_step, k->tile->row_bytes / SLICE_BYTES);
@@ -191,6 +201,7 @@ static void set_up(struct wgmma_kernel *k)
     if (drains_by_tma(&k->s->writer))
         ptx_tensor_map_prefetch(b, arg_value(b, k->args, "y"));
     ring_init(b, &k->s->ring, 1, k->tile->consumers);
+    ring_init(b, &k->s->filter.ring, 1, k->tile->consumers);
     ptx_mbarrier_init_fence(b);
     ptx_end_if(b);
     ptx_barrier(b);
@@ -200,7 +211,7 @@ static void set_up(struct wgmma_kernel *k)
 /* Where block `rank` of a cluster starts in the reduction. */
 static ptx_val step_of(const struct wgmma_kernel *k, ptx_val rank)
 {
-    return ptx_div31(k->b, ptx_mul(k->b, rank, ptx_int(k->s->steps)), ptx_int(k->s->splits));
+    return ptx_div31(k->b, ptx_mul(k->b, rank, ptx_int(k->s->filter.steps)), ptx_int(k->s->splits));
 }
 
 void generate_wgmma(ptx_builder *b, const void *spec, const struct signature *args)

@@ -90,11 +90,13 @@ int chunk_buffer_bytes(const struct writer *writer, const struct wgmma_tile *til
 
 double writer_clocks(const struct writer *writer, const struct wgmma_tile *tile)
 {
-    double bytes = tile_rows(tile) * tile_columns(tile) * ptx_type_size(writer->epilogue.type);
-    double rate = drains_by_tma(writer)             ? 64
-                  : writer->drain == DRAIN_CHANNELS ? 32
-                                                    : 12 * writer->pixel_vector;
-    return 300 + bytes / rate;
+    double bytes = tile->blocks * BLOCK_ROWS * tile->columns * ptx_type_size(writer->epilogue.type);
+    double rate = drains_by_tma(writer)             ? 64.0
+                  : writer->drain == DRAIN_CHANNELS ? 32.0
+                  : writer->pixel_vector > 1        ? 24.0
+                                                    : 12.0;
+    return 100.0 + bytes * tile->consumers / rate +
+           bytes / (double)max64(chunk_bytes(writer), 1024) * 60.0;
 }
 
 static ptx_tensor_map_desc pixel_map(const struct conv_problem *p, const struct writer *writer)

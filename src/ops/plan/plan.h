@@ -30,7 +30,7 @@ struct ptx_plan {
 
 /* Takes over the recipe's steps, also on failure, and loads their kernels if there is a handle. */
 ptx_status plan_create(ptx_handle *handle, struct recipe *recipe, const struct plan_facts *facts,
-                       ptx_plan **plan);
+                       ptx_plan **result);
 
 /* Checks the caller's target and copies it. */
 ptx_status target_read(ptx_target *ours, const ptx_target *theirs);

@@ -133,7 +133,7 @@ void await_inputs(ptx_builder *b);
 ptx_status step_seal(struct step *step, int sm);
 
 /* A ptx_build_fn for a step. */
-void step_build(ptx_builder *b, const void *step);
+void step_build(ptx_builder *b, const void *user);
 
 void steps_destroy(struct step *first);
 

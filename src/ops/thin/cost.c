@@ -5,26 +5,26 @@
 enum { SECTOR_BYTES = 32, LINE_BYTES = 128 };
 
 /* Fitted to measurements on Hopper. Instructions are a warp's, and clocks an SM's. */
-#define PRODUCT_CLOCKS       2.0 /* of the tensor cores, for a whole step */
-#define PRODUCT_INSTRUCTIONS 1.4
-#define ISSUE_RATE           2.4
+#define PRODUCT_CLOCKS       1.9 /* of the tensor cores, for a whole step */
+#define PRODUCT_INSTRUCTIONS 1.6
+#define ISSUE_RATE           2.3
 #define SHARED_RATE          1.4
-#define COPY_INSTRUCTIONS    2.4  /* for each access to global memory */
-#define RAGGED_INSTRUCTIONS  20.0 /* more, in a ragged store */
-#define FETCH_INSTRUCTIONS   43.0 /* besides its accesses */
-#define STORE_INSTRUCTIONS   67.0
-#define ACCESS_CLOCKS        0.82 /* of L1, for each access and each line that it touches */
-#define LINE_CLOCKS          1.6
-#define SPLIT_READ_BYTES     69.0  /* of L2's traffic, for part of a line */
-#define L2_SPEEDUP           2.9   /* over memory */
-#define SPLIT_SECTOR_BYTES   170.0 /* of memory's, for writing part of a sector or of a line */
-#define SPLIT_LINE_BYTES     6.5
-#define INSTRUCTION_CLOCKS   3.1 /* from one to the next in a lone warp */
-#define BARRIER_CLOCKS       200.0
-#define FETCH_CLOCKS         650.0
-#define FETCH_RATE           30.0 /* bytes a clock, for a lone block */
-#define FILL_CLOCKS          1100.0
-#define FILL_RATE            14.0 /* bytes of the filter table a clock, in loads of one weight */
+#define COPY_INSTRUCTIONS    2.3  /* for each access to global memory */
+#define RAGGED_INSTRUCTIONS  26.0 /* more, in a ragged store */
+#define FETCH_INSTRUCTIONS   28.0 /* besides its accesses */
+#define STORE_INSTRUCTIONS   40.0
+#define ACCESS_CLOCKS        0.7 /* of L1, for each access and each line that it touches */
+#define LINE_CLOCKS          1.7
+#define SPLIT_READ_BYTES     93.0  /* of L2's traffic, for part of a line */
+#define L2_SPEEDUP           3.4   /* over memory */
+#define SPLIT_SECTOR_BYTES   130.0 /* of memory's, for writing part of a sector or of a line */
+#define SPLIT_LINE_BYTES     5.4
+#define INSTRUCTION_CLOCKS   3.2 /* from one to the next in a lone warp */
+#define BARRIER_CLOCKS       320.0
+#define FETCH_CLOCKS         420.0
+#define FETCH_RATE           26.0 /* bytes a clock, for a lone block */
+#define FILL_CLOCKS          1300.0
+#define FILL_RATE            16.0 /* bytes of the filter table a clock, in loads of one weight */
 
 /* For one tile: instructions, clocks of shared memory and L1, clocks of the tensor cores, bytes
  * read from L2, and bytes of memory's time that are lost. */

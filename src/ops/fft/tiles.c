@@ -105,7 +105,7 @@ void locate_pair(struct tile_kernel *k, ptx_val pair)
 }
 
 /* The part of a tensor that lies on a real tile. Its elements are `spacing` points apart, and the
- * tile has room for `most` of them. */
+ * tile has room for `most` of them; if that is NULL, it is filled, and may start outside. */
 struct patch {
     struct tensor tensor;
     ptx_val origin[AXES];
@@ -117,25 +117,39 @@ struct element {
     ptx_val exists;
 };
 
-/* Moves on to the point own + more along an axis. The constant is kept apart, so that a butterfly's
- * points share their address arithmetic. */
-static struct element move_along(ptx_builder *b, const struct patch *patch, struct element e,
-                                 int axis, ptx_val own, int more)
+/* Where the point own + more falls along an axis: on element first + further, if on any. The
+ * constant is kept apart, so that a butterfly's points share their address arithmetic. */
+struct footing {
+    ptx_val first, exists;
+    int further;
+};
+
+static struct footing footing_of(ptx_builder *b, const struct patch *patch, int axis, ptx_val own,
+                                 int more)
 {
-    const struct tensor *t = &patch->tensor;
     int spacing = patch->spacing[axis], further = more / spacing;
-    ptx_val steps = ptx_add(b, own, ptx_int(more % spacing));
+    ptx_val steps = ptx_add(b, own, ptx_int(more % spacing)), origin = patch->origin[axis];
     ptx_val exact = ptx_eq(b, split_by(b, &steps, spacing), ptx_int(0));
-    ptx_val first = ptx_add(b, patch->origin[axis], steps), end = t->extent[axis];
-    if (patch->most)
-        end = ptx_min(b, end, ptx_add(b, patch->origin[axis], ptx_int(patch->most[axis])));
-    ptx_val inside = patch->most && further >= patch->most[axis]
-                         ? ptx_bool(false)
-                         : ptx_lt(b, ptx_add(b, first, ptx_int(further)), end);
-    return (struct element){
-        tensor_step(b, t, tensor_step(b, t, e.at, axis, first), axis, ptx_int(further)),
-        ptx_and(b, ptx_and(b, e.exists, exact), inside),
-    };
+    ptx_val first = ptx_add(b, origin, steps), inside = ptx_bool(false);
+    if (!patch->most) {
+        inside = tensor_holds(b, &patch->tensor, axis, ptx_add(b, first, ptx_int(further)));
+    } else if (further < patch->most[axis]) {
+        ptx_val rest = ptx_sub(b, patch->tensor.extent[axis], origin);
+        ptx_val left = ptx_sub(b, ptx_min(b, rest, ptx_int(patch->most[axis])), steps);
+        inside = ptx_gt(b, ptx_convert(b, left, PTX_S32), ptx_int(further));
+    }
+    return (struct footing){first, ptx_and(b, exact, inside), further};
+}
+
+/* A constant distance is free in an address; any other costs least in the offset's own type. */
+static ptx_ptr address_of(ptx_builder *b, const struct tensor *t, const ptx_val at[AXES], int axis,
+                          int further)
+{
+    int64_t stride;
+    if (ptx_is_const(t->stride[axis], &stride))
+        return tensor_step(b, t, tensor_at(b, t, at), axis, ptx_int(further));
+    return ptx_at(b, t->base,
+                  ptx_mad(b, t->stride[axis], ptx_int(further), tensor_offset(b, t, at)));
 }
 
 /* What lies under point m of a butterfly of the first pass. */
@@ -144,18 +158,20 @@ static struct element element_under(const struct tile_kernel *k, const struct pa
 {
     ptx_builder *b = k->b;
     const struct transform *t = &k->s->transform;
-    struct element e = {patch->tensor.base, ptx_bool(true)};
-    for (int axis = AXIS_N; axis <= AXIS_C; axis++) {
-        e.at = tensor_step(b, &patch->tensor, e.at, axis, patch->origin[axis]);
-        e.exists = ptx_and(b, e.exists, tensor_holds(b, &patch->tensor, axis, patch->origin[axis]));
-    }
+    const ptx_val *origin = patch->origin;
     int width = transform_length(t, AXIS_W), more = m * pass_stride(t, 0);
-    if (!t->h_passes)
-        return move_along(b, patch, move_along(b, patch, e, AXIS_H, ptx_u32(0), 0), AXIS_W,
-                          f->index, more);
-    ptx_val row = f->index, column = split_by(b, &row, width);
-    return move_along(b, patch, move_along(b, patch, e, AXIS_W, column, 0), AXIS_H, row,
-                      more / width);
+    ptx_val row = t->h_passes ? f->index : ptx_u32(0);
+    ptx_val column = t->h_passes ? split_by(b, &row, width) : f->index;
+    struct footing h = footing_of(b, patch, AXIS_H, row, more / width);
+    struct footing w = footing_of(b, patch, AXIS_W, column, more % width);
+    struct footing along = t->h_passes ? h : w, across = t->h_passes ? w : h;
+    ptx_val at[AXES] = {origin[AXIS_N], origin[AXIS_C], origin[AXIS_D], h.first, w.first};
+    ptx_val plane = ptx_and(b, tensor_holds(b, &patch->tensor, AXIS_N, at[AXIS_N]),
+                            tensor_holds(b, &patch->tensor, AXIS_C, at[AXIS_C]));
+    return (struct element){
+        address_of(b, &patch->tensor, at, t->h_passes ? AXIS_H : AXIS_W, along.further),
+        ptx_and(b, ptx_and(b, plane, across.exists), along.exists),
+    };
 }
 
 static bool never_exists(struct element e)

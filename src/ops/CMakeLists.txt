@@ -8,7 +8,8 @@ target_sources(ptxgen_objects PRIVATE
   cooperative/cost.c cooperative/engine.c cooperative/fma.c cooperative/kernel.c
   cooperative/loader.c cooperative/matrix.c cooperative/matrix_view.c cooperative/mma.c
   cooperative/split.c cooperative/tile.c cooperative/writer.c
-  fft/butterfly.c fft/cost.c fft/dense.c fft/depthwise.c fft/search.c fft/tiles.c fft/transform.c
+  fft/butterfly.c fft/cost.c fft/dense.c fft/depthwise.c fft/search.c fft/spectra.c fft/tiles.c
+  fft/transform.c
   im2col/engine.c im2col/unfold.c
   winograd/engine.c winograd/kernels.c winograd/transform.c
   stage/box_copy.c stage/box_layout.c stage/repack.c stage/ragged.c stage/stream.c

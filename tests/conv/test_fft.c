@@ -115,11 +115,19 @@ static void depthwise_chunks_of_channels_keep_to_the_limit(void **state)
     assert_right_in_less_and_less(*state, desc, ONE_SPECTRUM);
 }
 
-static void dense_chunks_of_tiles_keep_to_the_limit(void **state)
+static void dense_chunks_of_tiles_and_outputs_keep_to_the_limit(void **state)
 {
-    enum { FILTER_AND_ONE_PAIR = (3 * 4 + 6 + 4) * 8 * 8 * 8 + 1024 };
-    ptx_conv_desc desc = by_fft(same_problem(3, 6, ptx_dims2(9, 13), 4, 5), 2);
-    assert_right_in_less_and_less(*state, desc, FILTER_AND_ONE_PAIR);
+    enum { ONE_OUTPUT_OF_ONE_PAIR = (2 * 3 + 6 + 2) * 6 * 8 * 8 + 512 };
+    ptx_conv_desc desc = by_fft(same_problem(3, 6, ptx_dims2(9, 13), 10, 5), 2);
+    assert_right_in_less_and_less(*state, desc, ONE_OUTPUT_OF_ONE_PAIR);
+}
+
+/* The filter dwarfs the input, which is transformed once. */
+static void slices_of_the_outputs_share_a_small_input(void **state)
+{
+    ptx_conv_desc desc = by_fft(problem(1, 4, ptx_dims1(32), 23, 31), 1);
+    desc.workspace_limit = workspace_of(*state, &desc) / 2;
+    assert_right(*state, &desc, CHECK_NORMAL);
 }
 
 static void the_workspace_does_not_outgrow_a_gibibyte(void **state)
@@ -174,7 +182,8 @@ int main(int argc, char **argv)
         device_test(every_kind_of_radix_keeps_full_precision),
         device_test(strides_and_dilations_thin_out_a_tile),
         device_test(depthwise_chunks_of_channels_keep_to_the_limit),
-        device_test(dense_chunks_of_tiles_keep_to_the_limit),
+        device_test(dense_chunks_of_tiles_and_outputs_keep_to_the_limit),
+        device_test(slices_of_the_outputs_share_a_small_input),
         device_test(the_workspace_does_not_outgrow_a_gibibyte),
         device_test(long_filters_choose_it_and_short_ones_do_not),
         device_test(a_refusal_says_why),

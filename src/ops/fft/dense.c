@@ -1,160 +1,46 @@
-/* FFT convolution with sums over channels. Three kernels transform the filter, the input and the
- * output; a block owns one tile in a few neighbouring channels. At each frequency the output is a
- * complex matrix times the input. With the two parts of a number as neighbouring channels that is a
- * real product, so all frequencies together are one grouped 1x1 problem, for the best engine.
+/* FFT convolution with sums over channels. At each frequency the output is a complex matrix times
+ * the input. With the two parts of a number as neighbouring channels that is a real product, so all
+ * frequencies together are one grouped 1x1 problem, which goes to the best engine for it.
  *
- * A real filter's spectrum at -f is the conjugate of that at f, so only half of it is kept, and a
- * tile's other half goes through the product conjugated, as a second pixel. Frequencies lie half a
- * bin off the usual ones. Then none is its own opposite, and the opposite of entry i of a spectrum
- * is entry i from the end. Windows that wrap round change their sign, which does no harm.
- *
- * The workspace holds the whole filter, and the input and output of a chunk of the pairs.
+ * The workspace holds the filter for a slice of each group's outputs, which is all of them if there
+ * is room, and the input and output for a chunk of the pairs of tiles.
  */
 #include "ops/conv/engine.h"
 
 #include "base/util.h"
 #include "ops/fft/cost.h"
 #include "ops/fft/search.h"
+#include "ops/fft/spectra.h"
 
 #include <stdio.h>
 #include <string.h>
 
-/* ---- The kernels ---- */
-
-static ptx_val own_channel(const struct tile_kernel *k, const struct butterfly *f)
-{
-    return ptx_add(k->b, k->channel, f->channel);
-}
-
-/* A butterfly's entries in spectra that go by pair, half, frequency and channel. */
-struct entries {
-    ptx_ptr first;
-    ptx_val step; /* s32 */
-    ptx_val exist, mirrored;
-};
-
-static struct entries entries_of(const struct tile_kernel *k, const struct butterfly *f)
-{
-    ptx_builder *b = k->b;
-    int points = transform_points(&k->s->transform);
-    ptx_val channels = arg_value(b, k->args, "channels"), channel = own_channel(k, f);
-    ptx_val entry = ptx_mul(b, f->index, ptx_int(f->radix));
-    ptx_val mirrored = ptx_ge(b, entry, ptx_int(points / 2));
-    entry = ptx_select(b, mirrored, ptx_sub(b, ptx_int(points / 2 + points - 1), entry), entry);
-    ptx_val at = ptx_mad(b, ptx_mad(b, k->tile, ptx_int(points), entry), channels, channel);
-    ptx_val step = ptx_convert(b, ptx_mul(b, channels, ptx_int(2)), PTX_S32);
-    return (struct entries){
-        ptx_at(b, arg_buffer(b, k->args, "spectra"), ptx_mul(b, at, ptx_int(2))),
-        ptx_select(b, mirrored, ptx_neg(b, step), step),
-        ptx_lt(b, channel, channels),
-        mirrored,
-    };
-}
-
-static ptx_ptr entry_at(ptx_builder *b, const struct entries *e, int m)
-{
-    return ptx_at(b, e->first, ptx_mul(b, e->step, ptx_int(m)));
-}
-
-static struct point conjugate_if(ptx_builder *b, ptx_val condition, struct point z)
-{
-    ptx_val im = real_value(b, z.im);
-    return (struct point){z.re, real_of(ptx_select(b, condition, ptx_neg(b, im), im))};
-}
-
-static void read_pair(const void *kernel, struct butterfly *f)
-{
-    read_input(kernel, f, own_channel(kernel, f));
-}
-
-static void store_spectrum(const void *kernel, struct butterfly *f)
-{
-    ptx_builder *b = ((const struct tile_kernel *)kernel)->b;
-    struct entries e = entries_of(kernel, f);
-    for (int m = 0; m < f->radix; m++)
-        ptx_store_if(b, e.exist, entry_at(b, &e, m),
-                     point_pack(b, conjugate_if(b, e.mirrored, f->points[m])));
-}
-
-static void generate_input(ptx_builder *b, const void *spec, const struct signature *args)
-{
-    struct tile_kernel k = begin_tile_kernel(b, spec, args);
-    locate_pair(&k, ptx_add(b, arg_value(b, args, "first"), k.tile));
-    transform_tile(b, &k.s->transform, &(struct ports){&k, read_pair, store_spectrum, NULL});
-}
-
-static void load_spectrum(const void *kernel, struct butterfly *f)
-{
-    const struct tile_kernel *k = kernel;
-    ptx_builder *b = k->b;
-    struct entries e = entries_of(k, f);
-    ptx_val zero = ptx_zero(ptx_vec(k->s->transform.type, 2));
-    for (int m = 0; m < f->radix; m++)
-        f->points[m] = point_unpack(b, ptx_load_or(b, e.exist, entry_at(b, &e, m), zero));
-    for (int m = 0; m < f->radix; m++)
-        f->points[m] = conjugate_if(b, e.mirrored, f->points[m]);
-}
-
-static void write_pair(const void *kernel, struct butterfly *f)
-{
-    write_output(kernel, f, own_channel(kernel, f));
-}
-
-static void generate_output(ptx_builder *b, const void *spec, const struct signature *args)
-{
-    struct tile_kernel k = begin_tile_kernel(b, spec, args);
-    locate_pair(&k, ptx_add(b, arg_value(b, args, "first"), k.tile));
-    transform_tile(b, &k.s->transform, &(struct ports){&k, NULL, load_spectrum, write_pair});
-}
-
-/* For the filter, a block's tile is an output channel. */
-static void read_taps(const void *kernel, struct butterfly *f)
-{
-    const struct tile_kernel *k = kernel;
-    read_filter(k, f, k->tile, own_channel(k, f));
-}
-
-/* Multiplying by the conjugate of z, as a correlation does, takes the rows z and i z. Matrices go
- * by frequency, output, row and input. The scale is that of the round trip. */
-static void store_matrices(const void *kernel, struct butterfly *f)
-{
-    const struct tile_kernel *k = kernel;
-    ptx_builder *b = k->b;
-    struct tensor w = arg_tensor(b, k->args, "w");
-    int points = transform_points(&k->s->transform);
-    ptx_val entry = ptx_mul(b, f->index, ptx_int(f->radix)), input = own_channel(k, f);
-    ptx_val row = ptx_mul(b, w.extent[AXIS_C], ptx_int(2)), rows = ptx_mul(b, row, ptx_int(2));
-    ptx_val first = ptx_mad(b, ptx_mad(b, entry, w.extent[AXIS_N], k->tile), rows,
-                            ptx_mul(b, input, ptx_int(2)));
-    ptx_val kept =
-        ptx_and(b, ptx_lt(b, entry, ptx_int(points / 2)), tensor_holds(b, &w, AXIS_C, input));
-    ptx_ptr at = ptx_at(b, arg_buffer(b, k->args, "spectra"), first);
-    for (int m = 0; m < f->radix; m++) {
-        struct point z = point_scaled(f->points[m], 1.0 / points);
-        ptx_store_if(b, kept, at, point_pack(b, z));
-        ptx_store_if(b, kept, ptx_at(b, at, row), point_pack(b, point_times_i(z)));
-        at = ptx_at(b, at, ptx_mul(b, rows, w.extent[AXIS_N]));
-    }
-}
-
-static void generate_filter(ptx_builder *b, const void *spec, const struct signature *args)
-{
-    struct tile_kernel k = begin_tile_kernel(b, spec, args);
-    transform_tile(b, &k.s->transform, &(struct ports){&k, read_taps, store_matrices, NULL});
-}
-
-/* ---- The engine ---- */
-
 enum stage { FILTER, INPUT, OUTPUT, STAGES };
 
+struct dense_config {
+    struct transform shape;
+    int32_t slice, chunk;
+};
+
+static int64_t slice_count(const struct conv_problem *p, const struct dense_config *c)
+{
+    return ceil_div(conv_group_outputs(p), c->slice);
+}
+
+static int64_t chunk_count(const struct conv_problem *p, const struct dense_config *c)
+{
+    return ceil_div(tile_pairs(p, &c->shape), c->chunk);
+}
+
 /* The filter's matrices take as much room as its whole spectra would. */
-static struct tile_job job_of(const struct conv_problem *p, const struct fft_config *c,
+static struct tile_job job_of(const struct conv_problem *p, const struct dense_config *c,
                               enum stage stage)
 {
+    int64_t outputs = p->groups * c->slice;
     struct tile_job jobs[STAGES] = {
-        {"fft_filter", generate_filter, READS_FILTER, p->w.extent[AXIS_N], p->w.extent[AXIS_C]},
-        {"fft_input", generate_input, READS_INPUT, c->chunk, p->x.extent[AXIS_C]},
-        {"fft_output", generate_output, WRITES_OUTPUT, c->chunk, p->y.extent[AXIS_C]},
+        {"fft_filter", generate_filter_spectra, READS_FILTER, outputs, p->w.extent[AXIS_C]},
+        {"fft_input", generate_input_spectra, READS_INPUT, c->chunk, p->x.extent[AXIS_C]},
+        {"fft_output", generate_output_tiles, WRITES_OUTPUT, c->chunk, outputs},
     };
     struct tile_job job = jobs[stage];
     job.interleaves = true;
@@ -163,63 +49,60 @@ static struct tile_job job_of(const struct conv_problem *p, const struct fft_con
     return job;
 }
 
-static struct view spectrum_view(const struct conv_problem *p, struct place place, int64_t rows,
-                                 int64_t channels, int64_t pixels)
+static struct view spectrum_view(ptx_type type, int64_t rows, int64_t channels, int64_t pixels)
 {
-    struct view view = {place, p->x.type, 1, WORKSPACE_ALIGNMENT, {rows, channels, 1, 1, pixels}};
+    struct view view = {
+        {ROLE_WORKSPACE}, type, 1, WORKSPACE_ALIGNMENT, {rows, channels, 1, 1, pixels}};
     view_make_dense(&view, PTX_NHWC);
     return view;
 }
 
-static struct conv_problem product_of(const struct conv_problem *p, const struct fft_config *c,
-                                      const struct place places[STAGES])
+/* Its tensors have no places yet. */
+static struct conv_problem product_of(const struct conv_problem *p, const struct dense_config *c)
 {
     int64_t points = transform_points(&c->shape), pixels = 2 * (int64_t)c->chunk;
+    int64_t outputs = points * p->groups * c->slice;
     return (struct conv_problem){
-        .x = spectrum_view(p, places[INPUT], 1, points * p->x.extent[AXIS_C], pixels),
-        .w = spectrum_view(p, places[FILTER], points * p->y.extent[AXIS_C], 2 * p->w.extent[AXIS_C],
-                           1),
-        .y = spectrum_view(p, places[OUTPUT], 1, points * p->y.extent[AXIS_C], pixels),
+        .x = spectrum_view(p->x.type, 1, points * p->x.extent[AXIS_C], pixels),
+        .w = spectrum_view(p->x.type, outputs, 2 * p->w.extent[AXIS_C], 1),
+        .y = spectrum_view(p->x.type, 1, outputs, pixels),
         .window = one_tap_window,
         .groups = points / 2 * p->groups,
         .math = p->math,
-        .epilogue = {p->y.type},
+        .epilogue = {p->x.type},
     };
 }
 
-static int64_t chunk_count(const struct conv_problem *p, const struct fft_config *c)
-{
-    return ceil_div(tile_pairs(p, &c->shape), c->chunk);
-}
+/* ---- The search ---- */
 
-static double repeats(const struct conv_problem *p, const struct fft_config *c, enum stage stage)
+/* An input that fits whole is transformed only for the first slice. */
+static double launches(const struct conv_problem *p, const struct dense_config *c, enum stage stage)
 {
-    return stage == FILTER ? 1 : (double)chunk_count(p, c);
+    int64_t slices = slice_count(p, c), chunks = chunk_count(p, c);
+    return (double)(stage == FILTER ? slices : stage == INPUT && chunks == 1 ? 1 : slices * chunks);
 }
-
-static const struct place anywhere[STAGES] = {{ROLE_WORKSPACE}, {ROLE_WORKSPACE}, {ROLE_WORKSPACE}};
 
 /* Leaves out the product's arithmetic. */
-static double floor_us(const struct conv_problem *p, const struct fft_config *c,
+static double floor_us(const struct conv_problem *p, const struct dense_config *c,
                        const ptx_target *target)
 {
-    double us = 0;
+    double transforms = 0, product = LAUNCH_US;
     for (enum stage stage = FILTER; stage < STAGES; stage++) {
         struct tile_job job = job_of(p, c, stage);
-        us += repeats(p, c, stage) * job_floor_us(p, &c->shape, &job, target) +
-              repeats(p, c, INPUT) * memory_us(target, job.spectrum_bytes);
+        transforms += launches(p, c, stage) * job_floor_us(p, &c->shape, &job, target);
+        product += memory_us(target, job.spectrum_bytes);
     }
-    return us + repeats(p, c, INPUT) * LAUNCH_US;
+    return transforms + launches(p, c, OUTPUT) * product;
 }
 
-static double estimate_us(const struct conv_problem *p, const struct fft_config *c,
+static double estimate_us(const struct conv_problem *p, const struct dense_config *c,
                           const struct choices *choices)
 {
-    struct conv_problem product = product_of(p, c, anywhere);
-    double us = repeats(p, c, INPUT) * conv_best_us(&product, 0, choices);
+    struct conv_problem product = product_of(p, c);
+    double us = launches(p, c, OUTPUT) * conv_best_us(&product, 0, choices);
     for (enum stage stage = FILTER; stage < STAGES; stage++) {
         struct tile_job job = job_of(p, c, stage);
-        us += repeats(p, c, stage) * fit_blocks(p, &c->shape, &job, choices->target).microseconds;
+        us += launches(p, c, stage) * fit_blocks(p, &c->shape, &job, choices->target).microseconds;
     }
     return us;
 }
@@ -242,23 +125,37 @@ static struct transform halved(struct transform t)
     return t;
 }
 
-/* A product takes long to estimate, so shapes are first ranked by their floors. */
+/* Sets the chunk to what a slice leaves room for; 0 if nothing. */
+static void fit_chunk(const struct conv_problem *p, struct dense_config *c, int64_t workspace)
+{
+    c->chunk = 1;
+    double room = (double)(workspace - (STAGES - 1) * WORKSPACE_ALIGNMENT) -
+                  job_of(p, c, FILTER).spectrum_bytes;
+    double pair = job_of(p, c, INPUT).spectrum_bytes + job_of(p, c, OUTPUT).spectrum_bytes;
+    c->chunk = even_chunk(tile_pairs(p, &c->shape), room > 0 ? (int64_t)(room / pair) : 0);
+}
+
+/* A product takes long to estimate, so configs are first ranked by their floors. */
 struct shortlist {
     const struct conv_problem *p;
     struct choices choices;
 };
 
+/* Each slice has steps of its own, so there must be few. */
 static void consider(void *user, const struct transform *shape)
 {
+    enum { MOST_SLICES = 32, TRIES = 2 };
     struct shortlist *shortlist = user;
     const struct conv_problem *p = shortlist->p;
-    struct fft_config c = {halved(*shape), 1};
-    double room = (double)(fft_workspace(&shortlist->choices) - STAGES * WORKSPACE_ALIGNMENT) -
-                  job_of(p, &c, FILTER).spectrum_bytes;
-    double pair = job_of(p, &c, INPUT).spectrum_bytes + job_of(p, &c, OUTPUT).spectrum_bytes;
-    c.chunk = even_chunk(tile_pairs(p, shape), room > 0 ? (int64_t)(room / pair) : 0);
-    if (c.chunk)
+    struct dense_config c = {halved(*shape)};
+    for (int slices = 1, tries = 0; slices <= MOST_SLICES && tries < TRIES; slices *= 2) {
+        c.slice = (int32_t)ceil_div(conv_group_outputs(p), slices);
+        fit_chunk(p, &c, fft_workspace(p, &shortlist->choices));
+        if (!c.chunk)
+            continue;
         offer(&shortlist->choices, &c, sizeof c, floor_us(p, &c, shortlist->choices.target));
+        tries += chunk_count(p, &c) == 1 ? TRIES : 1;
+    }
 }
 
 static const char *list(const struct conv_problem *p, struct choices *choices)
@@ -276,48 +173,68 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     const char *needs = for_each_shape(p, choices, consider, &shortlist);
     for (int i = 0; i < shortlist.choices.count; i++) {
         const struct choice *choice = &shortlist.choices.best[i];
-        struct fft_config c;
+        struct dense_config c;
         memcpy(&c, choice->config, sizeof c);
         if (is_wanted(choices, choice->microseconds))
             offer(choices, &c, sizeof c, estimate_us(p, &c, choices));
     }
-    return needs ? needs : "workspace, 1 GiB at most, for the spectra of the filter and two tiles";
+    return needs ? needs : "workspace for the spectra of two tiles and of 1/32 of the filter";
 }
 
 static void describe(const void *config, char *text, size_t size)
 {
-    const struct fft_config *c = config;
+    const struct dense_config *c = config;
     size_t length = (size_t)describe_shape(&c->shape, text, size);
-    snprintf(text + length, size - length, ", chunks of %d tiles", 2 * c->chunk);
+    snprintf(text + length, size - length, ", chunks of %d by %d", 2 * c->chunk, c->slice);
 }
 
-static struct step *append_stage(struct recipe *recipe, const struct conv_problem *p,
-                                 const struct fft_config *c, enum stage stage, struct place place)
+/* ---- The steps ---- */
+
+struct slice {
+    const struct conv_problem *p;
+    const struct dense_config *c;
+    struct place spectra[STAGES];
+    int64_t first_output;
+};
+
+static struct step *append_stage(struct recipe *recipe, const struct slice *s, enum stage stage)
 {
-    struct tile_job job = job_of(p, c, stage);
-    struct transform t = fit_blocks(p, &c->shape, &job, &recipe->target).transform;
+    const struct conv_problem *p = s->p;
+    struct tile_job job = job_of(p, s->c, stage);
+    struct transform t = fit_blocks(p, &s->c->shape, &job, &recipe->target).transform;
     struct step *step = append_tile_job(recipe, p, &t, &job);
-    (stage == OUTPUT ? step_input : step_output)(step, "spectra", p->x.type, place);
-    step->prepares_filter = stage == FILTER;
+    bool is_whole = slice_count(p, s->c) == 1;
+    (stage == OUTPUT ? step_input : step_output)(step, "spectra", p->x.type, s->spectra[stage]);
+    step->prepares_filter = stage == FILTER && is_whole;
     if (stage != FILTER) {
         step_constant(step, "channels", PTX_U32, job.channels);
-        step_counter(step, "first", PTX_U32, 0, c->chunk);
+        step_counter(step, "first_pair", PTX_U32, 0, s->c->chunk);
+    }
+    if (stage != INPUT) {
+        step_constant(step, "slice", PTX_U32, s->c->slice);
+        step_constant(step, "group_outputs", PTX_U32, conv_group_outputs(p));
+        step_constant(step, "outputs", PTX_U32, p->groups * s->c->slice);
+        step_counter(step, "first_output", PTX_U32, s->first_output, 0);
     }
     return step;
 }
 
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
 {
-    const struct fft_config *c = config;
-    struct place places[STAGES];
-    for (enum stage stage = FILTER; stage < STAGES; stage++)
-        places[stage] = recipe_reserve(recipe, (int64_t)job_of(p, c, stage).spectrum_bytes);
-    struct conv_problem product = product_of(p, c, places);
-    append_stage(recipe, p, c, FILTER, places[FILTER]);
-    struct step *first = append_stage(recipe, p, c, INPUT, places[INPUT]);
-    conv_append_best(&product, 0, recipe);
-    append_stage(recipe, p, c, OUTPUT, places[OUTPUT]);
-    steps_repeat(first, chunk_count(p, c));
+    struct slice s = {p, config};
+    struct conv_problem product = product_of(p, s.c);
+    s.spectra[FILTER] = product.w.place = recipe_reserve(recipe, view_bytes(&product.w));
+    s.spectra[INPUT] = product.x.place = recipe_reserve(recipe, view_bytes(&product.x));
+    s.spectra[OUTPUT] = product.y.place = recipe_reserve(recipe, view_bytes(&product.y));
+    for (; s.first_output < conv_group_outputs(p); s.first_output += s.c->slice) {
+        append_stage(recipe, &s, FILTER);
+        bool has_input = s.first_output && chunk_count(p, s.c) == 1;
+        struct step *input = has_input ? NULL : append_stage(recipe, &s, INPUT);
+        conv_append_best(&product, 0, recipe);
+        append_stage(recipe, &s, OUTPUT);
+        if (input)
+            steps_repeat(input, chunk_count(p, s.c));
+    }
 }
 
 const struct conv_engine fft_dense_engine = {"fft_dense", PTX_CONV_FFT, list, describe, append};

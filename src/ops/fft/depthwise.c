@@ -95,12 +95,17 @@ static void generate_round_trip(ptx_builder *b, const void *spec, const struct s
 
 /* ---- The engine ---- */
 
+struct depthwise_config {
+    struct transform shape;
+    int32_t chunk; /* output channels */
+};
+
 static int64_t spectra_bytes(const struct transform *shape, int64_t channels)
 {
     return channels * transform_points(shape) * point_bytes(shape);
 }
 
-static struct tile_job filter_job(const struct fft_config *c)
+static struct tile_job filter_job(const struct depthwise_config *c)
 {
     return (struct tile_job){"fft_depthwise_filter",
                              generate_filter,
@@ -110,7 +115,8 @@ static struct tile_job filter_job(const struct fft_config *c)
                              .spectrum_bytes = (double)spectra_bytes(&c->shape, c->chunk)};
 }
 
-static struct tile_job round_trip_job(const struct conv_problem *p, const struct fft_config *c)
+static struct tile_job round_trip_job(const struct conv_problem *p,
+                                      const struct depthwise_config *c)
 {
     struct tile_job job = filter_job(c);
     job.name = "fft_depthwise_conv";
@@ -120,7 +126,7 @@ static struct tile_job round_trip_job(const struct conv_problem *p, const struct
     return job;
 }
 
-static int64_t chunk_count(const struct conv_problem *p, const struct fft_config *c)
+static int64_t chunk_count(const struct conv_problem *p, const struct depthwise_config *c)
 {
     return ceil_div(p->y.extent[AXIS_C], c->chunk);
 }
@@ -134,9 +140,9 @@ static void consider(void *user, const struct transform *shape)
 {
     const struct conv_problem *p = ((struct search *)user)->p;
     struct choices *choices = ((struct search *)user)->choices;
-    int64_t most =
-        min64(fft_workspace(choices) / spectra_bytes(shape, 1), INT32_MAX / tile_pairs(p, shape));
-    struct fft_config c = {*shape, even_chunk(p->y.extent[AXIS_C], most)};
+    int64_t most = min64(fft_workspace(p, choices) / spectra_bytes(shape, 1),
+                         INT32_MAX / tile_pairs(p, shape));
+    struct depthwise_config c = {*shape, even_chunk(p->y.extent[AXIS_C], most)};
     if (!c.chunk)
         return;
     struct tile_job filter = filter_job(&c), round_trip = round_trip_job(p, &c);
@@ -163,13 +169,13 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
 
 static void describe(const void *config, char *text, size_t size)
 {
-    const struct fft_config *c = config;
+    const struct depthwise_config *c = config;
     size_t length = (size_t)describe_shape(&c->shape, text, size);
     snprintf(text + length, size - length, ", chunks of %d channels", c->chunk);
 }
 
 static struct step *append_job(struct recipe *recipe, const struct conv_problem *p,
-                               const struct fft_config *c, struct tile_job job)
+                               const struct depthwise_config *c, struct tile_job job)
 {
     struct transform t = fit_blocks(p, &c->shape, &job, &recipe->target).transform;
     struct step *step = append_tile_job(recipe, p, &t, &job);
@@ -180,7 +186,7 @@ static struct step *append_job(struct recipe *recipe, const struct conv_problem 
 
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
 {
-    const struct fft_config *c = config;
+    const struct depthwise_config *c = config;
     struct place spectra = recipe_reserve(recipe, spectra_bytes(&c->shape, c->chunk));
     struct step *filter = append_job(recipe, p, c, filter_job(c));
     filter->prepares_filter = chunk_count(p, c) == 1;

@@ -24,10 +24,10 @@ const char *fft_needs(const struct conv_problem *p)
     return NULL;
 }
 
-int64_t fft_workspace(const struct choices *choices)
+int64_t fft_workspace(const struct conv_problem *p, const struct choices *choices)
 {
     enum { MOST = 1 << 30 };
-    return choices->workspace_limit < MOST ? (int64_t)choices->workspace_limit : MOST;
+    return min64(conv_fair_workspace(p, choices->workspace_limit), MOST);
 }
 
 int32_t even_chunk(int64_t whole, int64_t most)

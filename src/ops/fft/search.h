@@ -5,19 +5,15 @@
 #include "ops/fft/tiles.h"
 #include "ops/plan/choice.h"
 
-struct fft_config {
-    struct transform shape; /* its passes alone; fit_blocks adds the rest for each kernel */
-    int32_t chunk;          /* how much the workspace holds at a time, in the engine's unit */
-};
-
 /* What every FFT engine needs of a problem, or NULL if it has that. */
 const char *fft_needs(const struct conv_problem *p);
 
 /* The workspace that an FFT engine allows itself. It keeps indices into it within 32 bits. */
-int64_t fft_workspace(const struct choices *choices);
+int64_t fft_workspace(const struct conv_problem *p, const struct choices *choices);
 
-/* Visits every shape worth a look that holds the filter and fits shared memory. If there is none,
- * it says what is needed. */
+/* A shape is a transform with only its passes set; fit_blocks adds the rest for each kernel.
+ * This visits every shape worth a look that holds the filter and fits shared memory. If there is
+ * none, it says what is needed. */
 typedef void shape_fn(void *user, const struct transform *shape);
 const char *for_each_shape(const struct conv_problem *p, const struct choices *choices,
                            shape_fn *visit, void *user);

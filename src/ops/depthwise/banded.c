@@ -280,12 +280,12 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
     bool fits = read <= MAX_READ && instructions <= MAX_PRODUCTS &&
                 c->rows_in_turn * band_blocks(f) <= MAX_FRAGMENTS && registers <= 220;
     return (struct frame_work){
-        .issued = jobs * (turns * (1.0 * instructions + 8.0) +
-                          loaded * (blocks_across(f) > 1 ? 1.5 : 0.5) + 1.5 * fragments +
-                          6.0 * blocks + 60.0),
+        .issued = jobs * (turns * (1.3 * instructions + 9.2) +
+                          loaded * (blocks_across(f) > 1 ? 2.8 : 0.41) + 1.1 * fragments +
+                          9.1 * blocks + 37.0),
         .shared =
-            jobs * (2.0 * loaded * in_conflicts + 1.0 * fragments + 2.0 * blocks * out_conflicts),
-        .arithmetic = jobs * (0.3 * products + 1.0 * turns * instructions),
+            jobs * (2.8 * loaded * in_conflicts + 0.64 * fragments + 3.3 * blocks * out_conflicts),
+        .arithmetic = jobs * (0.19 * products + 1.0 * turns * instructions),
         .registers = fits ? registers : 0,
     };
 }

@@ -168,11 +168,11 @@ static void add_copy(struct frame_work *work, const struct box *box, struct foot
 {
     double trips = (double)box_trips(box) * threads / 32;
     int parts = box->unit[AXIS_C];
-    work->issued += 45.0 * threads / 32 + trips * (async ? 3.0 : 4.0 + 2.2 * parts);
+    work->issued += 18.0 * threads / 32 + trips * (async ? 3.5 : 11.0 + 2.1 * parts);
     /* L1 and shared memory are one array, which serves a line or a conflict-free access a clock. */
     double per_access = print.bytes / (32 * parts * box->unit[AXIS_W] * ptx_type_size(box->type));
-    work->shared += print.bytes / 128 + 1.0 * print.bytes / (print.run < 128 ? print.run : 128) +
-                    1.0 * per_access * parts;
+    work->shared += print.bytes / 128 + 1.1 * print.bytes / (print.run < 128 ? print.run : 128) +
+                    1.5 * per_access * parts;
 }
 
 static double estimate(const struct conv_problem *p, struct frame *f, struct frame_work work,
@@ -188,20 +188,20 @@ static double estimate(const struct conv_problem *p, struct frame *f, struct fra
     add_copy(&work, &f->in, in, threads, async);
     add_copy(&work, &f->out, out, threads, false);
     double weights = (double)(f->out.extent[AXIS_C] * window_taps(&f->window));
-    work.issued += (double)f->out.offset / 512 + weights * 1.0;
-    work.shared += (double)f->out.offset / 128 + weights * 0.1;
+    work.issued += (double)f->out.offset / 512 + weights * 1.2;
+    work.shared += (double)f->out.offset / 128 + weights * 0.12;
 
     /* Short runs waste parts of sectors and of DRAM bursts, and halos come again from L2. */
     double tiles = (double)count_tiles(p, f);
-    double fetched = tiles * (in.bytes * (1 + 32.0 / in.run) + out.bytes * (1 + 32.0 / out.run));
-    double memory = memory_us(target, 0.85 * conv_bytes(p) + 0.15 * fetched) * CLOCKS_PER_US;
+    double fetched = tiles * (in.bytes * (1 + 60.0 / in.run) + out.bytes * (1 + 47.0 / out.run));
+    double memory = memory_us(target, 0.76 * conv_bytes(p) + 0.18 * fetched) * CLOCKS_PER_US;
     double turns = (double)ceil_div((int64_t)tiles, target->sm_count);
-    double busy = overlapped(overlapped(work.issued / 3.6, work.shared / 0.9), work.arithmetic);
-    double alone = 2000.0 + in.bytes / 32.0 + 64.0 * work.issued / threads + 0.5 * work.shared +
-                   0.5 * work.arithmetic + 30.0 * weights / threads;
-    double waiting = alone * (turns > resident ? turns / resident + 0.5 : 1);
-    double tail = 0.3 * busy * (double)min64(resident, (int64_t)turns);
-    return 1.0 + (overlapped(overlapped(turns * busy, memory), waiting) + tail) / CLOCKS_PER_US;
+    double busy = overlapped(overlapped(work.issued / 3.9, work.shared / 1.4), work.arithmetic);
+    double alone = 1600.0 + in.bytes / 36.0 + 37.0 * work.issued / threads + 0.42 * work.shared +
+                   0.3 * work.arithmetic + 33.0 * weights / threads;
+    double waiting = alone * (turns > resident ? turns / resident + 1.2 : 1);
+    double tail = 0.33 * busy * (double)min64(resident, (int64_t)turns);
+    return 0.68 + (overlapped(overlapped(turns * busy, memory), waiting) + tail) / CLOCKS_PER_US;
 }
 
 static void consider(const struct conv_problem *p, const struct frame_kernel *kernel,
@@ -296,6 +296,8 @@ static void grow_tile(struct search *s, int axis, int left)
 void frame_list(const struct conv_problem *p, const struct frame_kernel *kernel,
                 struct frame_config config, struct choices *choices)
 {
+    if (!is_wanted(choices, 1.05 * memory_us(choices->target, conv_bytes(p))))
+        return;
     struct search s = {p, kernel, choices, config};
     bool channels_last = box_vector_axis(&p->y) == AXIS_C;
     int sector = SECTOR_BYTES / ptx_type_size(p->x.type);

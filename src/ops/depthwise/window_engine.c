@@ -91,21 +91,21 @@ static void consider(const struct conv_problem *p, const struct window_config *c
         return;
 
     double loads = (double)n.loads, sums = (double)n.sums, weights = (double)n.weights;
-    double issued = 1.0 * sums * (double)(taps * words + 1) + 50.0 +
-                    loads * (2.0 + (size == 2 ? 1.0 * (double)inputs : 0));
+    double issued = 0.9 * sums * (double)(taps * words + 1) + 31.0 +
+                    loads * (1.8 + (size == 2 ? 0.84 * (double)inputs : 0));
     double warps = (double)ceil_div(threads, 32) / target->sm_count;
-    double warp_clocks = c->turns * issued + 2.0 * weights + 40.0;
+    double warp_clocks = c->turns * issued + 1.2 * weights + 29.0;
     double resident = 4 * resident_blocks(target, WINDOW_THREADS, (int)registers, 0);
-    double issue_us = warps * warp_clocks * (1 + 4.0 / resident) / 4 / CLOCKS_PER_US;
-    double accesses = loads * (1.0 + 1.0 * (double)load_words) +
-                      sums * (0.25 * (double)size + 1.0 / c->tile[AXIS_C]);
+    double issue_us = warps * warp_clocks * (1 + 2.7 / resident) / 4 / CLOCKS_PER_US;
+    double accesses = loads * (1.2 + 1.3 * (double)load_words) +
+                      sums * (0.2 * (double)size + 1.2 / c->tile[AXIS_C]);
     double l1_clocks =
-        c->turns * accesses + 1.0 * (double)(taps * min64(n.weights * size / 8 + 1, 16));
+        c->turns * accesses + 0.45 * (double)(taps * min64(n.weights * size / 8 + 1, 16));
     double reread = (double)(n.loads * inputs * size) * (double)threads * c->turns;
-    double memory = memory_us(target, 1.0 * conv_bytes_touched(p) + 0.04 * reread);
+    double memory = memory_us(target, 0.92 * conv_bytes_touched(p) + 0.047 * reread);
     double busy = overlapped(memory, overlapped(issue_us, warps * l1_clocks / CLOCKS_PER_US));
-    double last_warp = (2.0 * warp_clocks + 300.0 * c->turns) / CLOCKS_PER_US;
-    offer(choices, c, sizeof *c, 1.0 + busy + last_warp);
+    double last_warp = (2.6 * warp_clocks + 380.0 * c->turns) / CLOCKS_PER_US;
+    offer(choices, c, sizeof *c, 0.85 + busy + last_warp);
 }
 
 /* A tile is worth trying if no shorter one covers the axis in as few patches. */

@@ -31,7 +31,7 @@ static enum drain drain_for(const struct conv_problem *p, const struct wgmma_til
         return DRAIN_NONE;
     if (can_drain_planes(p) && (flat->pitch | tile->columns) % PLANE_CHUNK == 0)
         return DRAIN_PLANES;
-    return !halves ? DRAIN_SUMS : has_aligned_channels(p) ? DRAIN_CHANNELS : DRAIN_PIXELS;
+    return !halves ? DRAIN_SUMS : p->y.stride[AXIS_C] == 1 ? DRAIN_CHANNELS : DRAIN_PIXELS;
 }
 
 /* A chunk may hang over the tensor's edge, but never into another block's tile. */
@@ -62,6 +62,8 @@ struct writer writer_of(const struct conv_problem *p, const struct wgmma_tile *t
         .chunk_rows = BLOCK_ROWS,
         .swizzle = whole_rows ? 0 : swizzled_row_bytes(p, tile),
         .pixel_vector = pairs && tile->channels_on_rows ? 2 : 1,
+        .channel_vector =
+            (int32_t)min64(view_vector(&p->y, AXIS_C), lowest_bit(conv_group_outputs(p))),
         .group_outputs = (int32_t)conv_group_outputs(p),
         .ragged = conv_group_outputs(p) % tile_channels(tile) != 0,
     };
@@ -92,7 +94,7 @@ double writer_clocks(const struct writer *writer, const struct wgmma_tile *tile)
 {
     double bytes = tile->blocks * BLOCK_ROWS * tile->columns * ptx_type_size(writer->epilogue.type);
     double rate = drains_by_tma(writer)             ? 64.0
-                  : writer->drain == DRAIN_CHANNELS ? 32.0
+                  : writer->drain == DRAIN_CHANNELS ? 4.0 * writer->channel_vector
                   : writer->pixel_vector > 1        ? 24.0
                                                     : 12.0;
     return 100.0 + bytes * tile->consumers / rate +

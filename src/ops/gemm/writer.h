@@ -20,7 +20,7 @@ enum drain {
     DRAIN_TMA,      /* channels last with no gaps: one store, which the warpgroup need not await */
     DRAIN_PLANES,   /* channels first, in aligned rows: the same, from a chunk of channels by pixels
                      */
-    DRAIN_CHANNELS, /* channels last: 16 bytes of a pixel for each thread */
+    DRAIN_CHANNELS, /* channels last: 8 channels of a pixel for each thread */
     DRAIN_PIXELS,   /* any strides: a pixel or two for each lane, channel by channel */
     DRAIN_SUMS,     /* no chunks: straight from the registers, where f32 fills whole sectors */
 };
@@ -30,9 +30,10 @@ struct writer {
     struct epilogue epilogue;
     uint32_t drain;
     int32_t chunk_rows, chunk_row_bytes;
-    int32_t swizzle;      /* chunk_row_bytes, or 0 */
-    int32_t pixel_vector; /* neighbouring pixels in one store: 1 or 2 */
-    int32_t offset;       /* in dynamic shared memory */
+    int32_t swizzle;        /* chunk_row_bytes, or 0 */
+    int32_t pixel_vector;   /* neighbouring pixels in one store: 1 or 2 */
+    int32_t channel_vector; /* and neighbouring channels, for DRAIN_CHANNELS */
+    int32_t offset;         /* in dynamic shared memory */
     int32_t group_outputs;
     int32_t ragged; /* the last tile of a group has too few channels */
 };

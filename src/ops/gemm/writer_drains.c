@@ -73,6 +73,20 @@ static ptx_val load_unit(const struct writer_state *w, const struct chunk *chunk
     return ptx_load_or(w->b, exists, ptx_as(from, type), ptx_zero(ptx_vec(type, 8)));
 }
 
+static void store_channels(const struct writer_state *w, const struct target *target,
+                           ptx_val channel, ptx_val eight)
+{
+    ptx_builder *b = w->b;
+    int vector = w->writer->channel_vector;
+    for (int first = 0; first < 8; first += vector) {
+        ptx_val lanes[8], exists = has_channel(w, ptx_add(b, channel, ptx_int(first)));
+        for (int i = 0; i < vector; i++)
+            lanes[i] = ptx_lane(b, eight, first + i);
+        ptx_store_if(b, ptx_and(b, target->exists, exists), ptx_at(b, target->at, ptx_int(first)),
+                     ptx_pack(b, lanes, vector));
+    }
+}
+
 /* Eight lanes write the 128 bytes of one pixel. */
 static void drain_by_channels(const struct writer_state *w, const struct chunk *chunk)
 {
@@ -90,11 +104,10 @@ static void drain_by_channels(const struct writer_state *w, const struct chunk *
                 inside = in_chunk(w, row, first + ROWS_AT_ONCE - 1);
         values[count] = load_unit(w, chunk, row, unit, inside);
         targets[count] = find_target(w, chunk->origin, ptx_add(b, chunk->pixel, row), channel);
-        targets[count].exists =
-            ptx_and(b, targets[count].exists, ptx_and(b, inside, has_channel(w, channel)));
+        targets[count].exists = ptx_and(b, targets[count].exists, inside);
     }
     for (int i = 0; i < count; i++)
-        ptx_store_if(b, targets[i].exists, targets[i].at, values[i]);
+        store_channels(w, &targets[i], channel, values[i]);
 }
 
 /* A warp reads back the 16 channels that it wrote, so it need not wait for the others. */

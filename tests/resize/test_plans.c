@@ -176,6 +176,10 @@ static void a_thousand_image_sizes_share_at_most_8_kernels(void **state)
         assert_in_range(count_kernels(desc), 1, 8);
     }
     desc.mode = PTX_RESIZE_LINEAR;
+    desc.flags = PTX_RESIZE_ANTIALIAS;
+    assert_in_range(count_kernels(desc), 1, 8);
+    desc.flags = 0;
+    desc.channels = 64;
     desc.pass = PTX_RESIZE_GRADIENT;
     assert_in_range(count_kernels(desc), 1, 8);
 }

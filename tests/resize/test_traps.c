@@ -156,36 +156,39 @@ static void antialiasing_widens_the_filter_and_rescales_at_the_edge(void **state
 }
 
 /* Column i of the forward's matrix must be row i of the gradient's. */
-static void assert_transposed(ptx_handle *handle, ptx_resize_desc desc, double tolerance)
+static void assert_transposed(ptx_handle *handle, ptx_resize_desc desc)
 {
     enum { MOST = 16 };
-    double unit[2 * MOST] = {[MOST] = 1}, *columns[MOST];
+    double unit[2 * MOST] = {[MOST] = 1}, matrix[MOST][MOST] = {0};
+    int64_t inputs = count_inputs(&desc), outputs = count_outputs(&desc);
     desc.dtype = PTX_F64;
-    for (int i = 0; i < count_inputs(&desc); i++)
-        columns[i] = resize_values(handle, &desc, unit + MOST - i);
+    for (int i = 0; i < inputs; i++) {
+        double *column = resize_values(handle, &desc, unit + MOST - i);
+        for (int o = 0; o < outputs; o++)
+            matrix[o][i] = column[o];
+        free(column);
+    }
     desc.pass = PTX_RESIZE_GRADIENT;
-    for (int o = 0; o < count_outputs(&desc); o++) {
+    for (int o = 0; o < outputs; o++) {
         double *row = resize_values(handle, &desc, unit + MOST - o);
-        for (int i = 0; i < count_inputs(&desc); i++)
-            assert_near(row[i], columns[i][o], tolerance);
+        for (int i = 0; i < inputs; i++)
+            assert_near(row[i], matrix[o][i], 0);
         free(row);
     }
-    for (int i = 0; i < count_inputs(&desc); i++)
-        free(columns[i]);
 }
 
 static void the_gradient_is_the_transpose_of_the_forward_pass(void **state)
 {
     ptx_resize_desc desc = resize_problem(PTX_RESIZE_NEAREST, ptx_dims2(2, 4), ptx_dims_all(-1));
     desc.scales[0] = desc.scales[1] = 1.25;
-    assert_transposed(*state, desc, 0);
+    assert_transposed(*state, desc);
     desc.flags = PTX_RESIZE_TORCH_INDICES;
-    assert_transposed(*state, desc, 0);
-    assert_transposed(*state, resize_problem(PTX_RESIZE_CUBIC, ptx_dims1(5), ptx_dims1(13)), 0);
+    assert_transposed(*state, desc);
+    assert_transposed(*state, resize_problem(PTX_RESIZE_CUBIC, ptx_dims1(5), ptx_dims1(13)));
     desc = resize_problem(PTX_RESIZE_CUBIC, ptx_dims1(13), ptx_dims1(5));
-    assert_transposed(*state, desc, 0);
+    assert_transposed(*state, desc);
     desc.flags = PTX_RESIZE_ANTIALIAS;
-    assert_transposed(*state, desc, 0);
+    assert_transposed(*state, desc);
 }
 
 static void a_16_bit_gradient_is_summed_in_f32(void **state)

@@ -1,4 +1,5 @@
-/* The time of a resize kernel: the busiest of memory, issue and L1, and one thread's own path. */
+/* The time of a resize kernel: the busiest of memory, issue and L1, and one thread's own path.
+ * The numbers here and in the engines' counts are fitted to Hopper. */
 #include "ops/resize/engine.h"
 
 enum { LINE_BYTES = 128, WAIT_CLOCKS = 500 };

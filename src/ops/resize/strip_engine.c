@@ -141,7 +141,6 @@ static struct strips cut(const struct resize_problem *problem, const struct stri
         .load_lanes = aligned && pixel > 1 ? view_vector(&s.p.x, AXIS_C) : 1,
         .store_lanes = aligned ? lanes : 1,
         .staged = c->staged,
-
     };
     s.row = rows.extent[AXIS_W];
     s.width = ceil_div(s.row, lanes);

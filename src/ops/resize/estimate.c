@@ -3,6 +3,7 @@
 #include "ops/resize/engine.h"
 
 enum { LINE_BYTES = 128, WAIT_CLOCKS = 500 };
+enum { LEAST_WARP_CLOCKS = 64 }; /* blocks start no faster */
 #define ISSUES_PER_CLOCK 3.7
 #define CLOCKS_PER_LINE  1.25
 
@@ -10,7 +11,8 @@ double resize_estimate_us(const struct resize_work *work, const ptx_target *targ
 {
     double warps = work->threads / 32 / target->sm_count;
     double lines = 1 + 31 * (work->load_spacing < LINE_BYTES ? work->load_spacing / LINE_BYTES : 1);
-    double clocks = warps * overlapped(work->instructions / ISSUES_PER_CLOCK,
+    double issue = work->instructions / ISSUES_PER_CLOCK;
+    double clocks = warps * overlapped(issue > LEAST_WARP_CLOCKS ? issue : LEAST_WARP_CLOCKS,
                                        work->loads * lines * CLOCKS_PER_LINE);
     double busy = overlapped(memory_us(target, work->bytes), clocks / CLOCKS_PER_US);
     return LAUNCH_US + busy + (3 * work->instructions + work->waits * WAIT_CLOCKS) / CLOCKS_PER_US;

@@ -217,6 +217,8 @@ static void store_bundle(struct gather_kernel *k, const struct bundle *sums)
 void generate_gather(ptx_builder *b, const void *spec, const struct signature *args)
 {
     struct gather_kernel k = {b, spec, args, arg_tensor(b, args, "x"), arg_tensor(b, args, "y")};
+    /* With registers to spare, the assembler issues all of a chunk's loads together. */
+    ptx_launch_bounds(b, GATHER_THREADS, 1);
     ptx_val items = arg_value(b, args, "items"), index;
     ptx_type wide = ptx_type_of(items);
     ptx_for(b, &index, ptx_convert(b, ptx_global_id(b, 0), wide), items,

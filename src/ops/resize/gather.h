@@ -4,7 +4,7 @@
 
 #include "ops/resize/problem.h"
 
-enum { GATHER_MAX_CHANNELS = 8, GATHER_MAX_CHUNK = 8 };
+enum { GATHER_THREADS = 128, GATHER_MAX_CHANNELS = 8, GATHER_MAX_CHUNK = 8 };
 
 struct gather_spec {
     struct filter filter;

@@ -6,7 +6,10 @@
 
 #include <stdio.h>
 
-enum { THREADS = 128, LONGEST_F32_SUM = 4096, MOST_LOADED_BYTES = 128, MOST_UNROLLED_TERMS = 128 };
+enum { LONGEST_F32_SUM = 4096, MOST_LOADED_BYTES = 128, MOST_UNROLLED_TERMS = 128 };
+
+/* With this much of a row to each thread, the warps push each other's lines out of L1. */
+enum { CROWDED_BYTES = 400 };
 
 struct gather_config {
     int32_t channels, chunk; /* as in the spec */
@@ -41,15 +44,17 @@ static double estimate_us(const struct resize_problem *p, const struct gather_co
     double columns = rounded_up(resize_axis_terms(p, AXIS_W), (int)max64(c->chunk, 1));
     double turns = c->chunk ? rows * columns / c->chunk : 0, weight = 10.0 * p->filter.taps[AXIS_W];
     double step = (double)p->x.extent[AXIS_W] / (double)max64(p->y.extent[AXIS_W], 1);
+    double spacing = (has_channels_last(p) ? c->channels : step) * ptx_type_size(p->x.type);
+    double crowding = 1 + (c->chunk ? spacing * loads / CROWDED_BYTES : 0);
     struct resize_work work = {
         .threads = (double)count_items(p, c->channels),
         .instructions = (c->chunk ? 80 : 50) * p->y.rank + 4 * c->channels + columns * weight +
                         turns * (weight + 3 * c->channels) +
                         rows * columns * ((c->chunk ? 2 : 3) * loads + 2 * c->channels),
-        .loads = terms * loads,
-        .load_spacing = (has_channels_last(p) ? c->channels : step) * ptx_type_size(p->x.type),
+        .loads = terms * loads * crowding,
+        .load_spacing = spacing,
         .waits = 1 + turns,
-        .bytes = 1.1 * resize_bytes(p),
+        .bytes = 1.1 * resize_bytes(p) * crowding,
     };
     return resize_estimate_us(&work, target);
 }
@@ -134,7 +139,7 @@ static void append(const struct resize_problem *problem, const void *config, str
     step_size(step, "items", items > INT32_MAX ? PTX_U64 : PTX_U32, items);
     for (int axis = AXIS_D; axis < AXES; axis++)
         step_axis_divisor(step, gather_divisors[axis], p.y.rank, axis, p.y.extent[axis]);
-    step_launch(step, ceil_div(min64(items, INT32_MAX), THREADS), THREADS, 0);
+    step_launch(step, ceil_div(min64(items, INT32_MAX), GATHER_THREADS), GATHER_THREADS, 0);
 }
 
 const struct resize_engine resize_gather_engine = {"gather", list, describe, append};

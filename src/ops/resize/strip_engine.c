@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { THREADS = 128, VECTOR_BYTES = 16, FEWEST_STAGES = 3 };
+enum { THREADS = 128, VECTOR_BYTES = 16, FEWEST_STAGES = 3, FREE_STAGED_ROWS = 8 };
 
 struct strip_config {
     int32_t height; /* of a band */
@@ -168,12 +168,13 @@ static double count_instructions(const struct strips *s)
     return set_up + input_rows(s) * fetch + mean_height(s) * (16 + 3 * taps + products + stores);
 }
 
-/* The taller the bands, the more scattered the accesses that are under way at once, unless they
- * are staged. That costs most where stores are narrow and share sectors. */
+/* The taller the bands, the more scattered the accesses that are under way at once. That costs most
+ * where stores are narrow and share sectors. A tall stage costs resident blocks instead. */
 static double scatter_penalty(const struct strips *s)
 {
     if (s->spec.staged)
-        return 1.05;
+        return 1.05 +
+               (mean_height(s) > FREE_STAGED_ROWS ? 0.01 * (mean_height(s) - FREE_STAGED_ROWS) : 0);
     double narrow = s->spec.store_lanes < s->spec.lanes ? 0.025 + 2.8 / (double)s->width : 0;
     return 1 + (0.003 + narrow) * mean_height(s) + 0.011 * input_rows(s);
 }

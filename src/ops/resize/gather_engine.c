@@ -66,20 +66,22 @@ static void consider(const struct resize_problem *p, struct gather_config config
 }
 
 /* What is unrolled must fit the registers. */
-static void list_chunks(const struct resize_problem *p, int channels, struct choices *choices)
+static void list_chunks(const struct resize_problem *p, int channels, int shortest,
+                        struct choices *choices)
 {
     if (!p->gradient && !p->filter.antialias) {
         if (channels * resize_terms(p) <= MOST_UNROLLED_TERMS)
             consider(p, (struct gather_config){channels}, choices);
         return;
     }
-    for (int chunk = 2; chunk <= GATHER_MAX_CHUNK; chunk *= 2)
+    for (int chunk = shortest; chunk <= GATHER_MAX_CHUNK; chunk *= 2)
         if (chunk * channels * ptx_type_size(p->filter.sum) <= MOST_LOADED_BYTES)
             consider(p, (struct gather_config){channels, chunk}, choices);
 }
 
 /* Few channels go to one thread. Of many that are innermost, it takes as many as one access holds,
- * so that a warp's accesses have no gaps. */
+ * so that a warp's accesses have no gaps. Far fewer pay only for wide boxes, and so in long chunks.
+ */
 static const char *list(const struct resize_problem *p, struct choices *choices)
 {
     int64_t all = max64(p->y.extent[AXIS_C], 1);
@@ -89,7 +91,7 @@ static const char *list(const struct resize_problem *p, struct choices *choices)
     for (int channels = 1; channels <= most; channels++)
         if (channels == most ||
             (is_power_of_two(channels) && (all > GATHER_MAX_CHANNELS || all % channels == 0)))
-            list_chunks(p, channels, choices);
+            list_chunks(p, channels, 2 * channels < most ? GATHER_MAX_CHUNK : 2, choices);
     return NULL;
 }
 

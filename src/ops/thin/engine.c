@@ -24,7 +24,7 @@ struct search {
 
 static bool is_lone_bundle(const struct search *s)
 {
-    return s->bundle.outputs >= s->p->y.extent[AXIS_C];
+    return s->bundle.outputs == THIN_ALL_OUTPUTS;
 }
 
 /* The length of equal parts, at most `most`, that cover an axis of the output in units of `unit`.

@@ -1,7 +1,7 @@
 /* A warp's job. Positions are the rows of each product and output channels its columns, so a thread
  * ends up with two neighbouring channels of each block, for two positions. */
 #include "base/util.h"
-#include "ops/thin/thin.h"
+#include "ops/thin/kernel.h"
 
 #include <ptxgen/tensor_core.h>
 
@@ -29,9 +29,7 @@ static ptx_ptr input_of(const struct thin_thread *k, ptx_val position, ptx_val c
     for (int axis = AXIS_D; axis < AXES; axis++)
         at[axis] = ptx_mul(b, at[axis], ptx_int(t->window.stride[axis]));
     at[AXIS_W] = ptx_mul(b, at[AXIS_W], ptx_int(t->merged));
-    at[AXIS_C] = t->config.gathers ? ptx_u32(0)
-                                   : ptx_mul(b, ptx_div31(b, channel, ptx_int(t->bundle.outputs)),
-                                             ptx_int(t->bundle.inputs));
+    at[AXIS_C] = thin_bundle_start(k, channel);
     return box_at(b, &t->in, at);
 }
 

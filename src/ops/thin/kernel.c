@@ -5,7 +5,7 @@
  * the other blocks of the SM. Neighbouring blocks have the slabs of one tile, and then the next
  * tile, so that they share halos and sectors in L2.
  */
-#include "ops/thin/thin.h"
+#include "ops/thin/kernel.h"
 
 const char *const thin_divisors[AXES] = {NULL, NULL, "tiles_d", "tiles_h", "tiles_w"};
 
@@ -16,6 +16,15 @@ struct walk {
     ptx_val tiles, walkers;
     ptx_var buffer; /* elements from the first input box to the current one */
 };
+
+ptx_val thin_bundle_start(const struct thin_thread *k, ptx_val output)
+{
+    const struct channel_set *bundle = &k->t->bundle;
+    if (bundle->outputs == THIN_ALL_OUTPUTS)
+        return ptx_u32(0);
+    return ptx_mul(k->b, ptx_div31(k->b, output, ptx_int(bundle->outputs)),
+                   ptx_int(bundle->inputs));
+}
 
 static void locate_tile(const struct thin_thread *k, ptx_val tile, ptx_val origin[AXES])
 {
@@ -49,9 +58,8 @@ static void fetch(const struct walk *w, ptx_val tile, ptx_val chunk, ptx_val buf
         corner[axis] = ptx_mad(b, corner[axis], ptx_int(t->window.stride[axis]),
                                ptx_int(-t->window.pad[axis]));
     corner[AXIS_W] = ptx_mad(b, corner[AXIS_W], ptx_int(t->merged), ptx_int(-t->shift));
-    ptx_val bundle = ptx_div31(b, corner[AXIS_C], ptx_int(t->bundle.outputs));
-    corner[AXIS_C] = ptx_mad(b, t->config.gathers ? ptx_u32(0) : bundle, ptx_int(t->bundle.inputs),
-                             ptx_mul(b, chunk, ptx_int(t->config.chunk)));
+    corner[AXIS_C] =
+        ptx_mad(b, chunk, ptx_int(t->config.chunk), thin_bundle_start(&w->k, corner[AXIS_C]));
     stream_fetch(&w->input, corner, buffer);
 }
 
@@ -72,8 +80,8 @@ static void multiply_chunk(const struct walk *w, ptx_val tile, ptx_val chunk)
     const struct thin *t = w->k.t;
     bool doubled = t->config.buffers == 2, fetches_early = doubled || stream_held(&t->in);
     ptx_val buffer = doubled ? ptx_get(b, w->buffer) : ptx_u32(0);
-    ptx_val other =
-        ptx_xor(b, buffer, ptx_int(doubled ? stream_bytes(&t->in) / ptx_type_size(t->in.type) : 0));
+    int apart = doubled ? stream_bytes(&t->in) / ptx_type_size(t->in.type) : 0;
+    ptx_val other = ptx_xor(b, buffer, ptx_int(apart));
     ptx_section(b, "take a chunk of the input");
     stream_land(&w->input, buffer);
     ptx_barrier(b);

@@ -6,14 +6,15 @@ enum {
     LONGEST_BOX = 1 << 17, /* cells along an axis, which is more than fit */
     MAX_FETCH_TRIPS = 32,
     MAX_STORE_TRIPS = 256,
+    MAX_TILES = 1 << 30, /* of all slabs together */
 };
 
 struct channel_set thin_bundle(const struct conv_problem *p)
 {
     int64_t inputs = p->w.extent[AXIS_C], outputs = conv_group_outputs(p);
     int64_t groups = THIN_BLOCK / lowest_bit(inputs | outputs | THIN_BLOCK);
-    if (groups >= p->groups) /* No job of a lone bundle, however far out, belongs to another. */
-        return (struct channel_set){(int32_t)p->x.extent[AXIS_C], 1 << 30};
+    if (groups >= p->groups)
+        return (struct channel_set){(int32_t)p->x.extent[AXIS_C], THIN_ALL_OUTPUTS};
     return (struct channel_set){(int32_t)(groups * inputs), (int32_t)(groups * outputs)};
 }
 
@@ -121,12 +122,14 @@ static void pair_terms(struct thin *t)
 {
     struct thin_terms *terms = &t->terms;
     int run = t->window.taps[AXIS_W] * t->merged, lead = t->shift % 2;
-    terms->in_words = t->window.dilation[AXIS_W] == 1 && run > 2 - !lead &&
-                      t->window.stride[AXIS_W] * t->merged % 2 == 0;
+    bool is_aligned =
+        t->window.dilation[AXIS_W] == 1 && t->window.stride[AXIS_W] * t->merged % 2 == 0;
+    int padded_run = (int)round_up(lead + run, 2);
+    terms->in_words = is_aligned && padded_run < 2 * run;
     if (terms->in_words) {
         terms->run = run;
         terms->lead = lead;
-        terms->padded_run = (int32_t)round_up(lead + run, 2);
+        terms->padded_run = padded_run;
     }
 }
 
@@ -195,5 +198,5 @@ bool thin_lay_out(const struct conv_problem *p, const struct thin_config *config
     bool can_fetch = held ? held <= STREAM_MAX_HELD && config->buffers == 1
                           : box_trips(&t->in) <= MAX_FETCH_TRIPS;
     return t->resident && can_fetch && box_trips(&t->out) <= MAX_STORE_TRIPS &&
-           thin_tiles(p, t) * t->slabs < 1 << 30;
+           thin_tiles(p, t) * t->slabs < MAX_TILES;
 }

@@ -1,7 +1,7 @@
 /* The two tables that a block fills once: the filter, in the order in which lanes want it, and the
  * place of each term in the input box. A warp takes one step of one job at a time, and each of its
  * threads looks up the terms that it will later hold. */
-#include "ops/thin/thin.h"
+#include "ops/thin/kernel.h"
 
 struct term {
     ptx_val at[AXES]; /* in the filter, but C counts within the bundle's chunk */

@@ -14,7 +14,7 @@
  * - `thin_matrix` loads 16 bytes of channels at a time with ldmatrix, from a pixel-major box, and
  *   uses them for every row of the strip that sees them. Groups that are not multiples of 8
  *   channels are bundled until they are, with a block-diagonal filter. A deep input comes in
- * chunks.
+ *   chunks of channels.
  */
 #ifndef PTXGEN_OPS_THIN_THIN_H
 #define PTXGEN_OPS_THIN_THIN_H
@@ -31,6 +31,7 @@ enum {
     THIN_MAX_PRODUCTS = 32,  /* rows times blocks of a job, each with four sums in a thread */
     THIN_MAX_FRAGMENTS = 16, /* of the filter in one step of a job */
     THIN_FRAGMENT_BYTES = 256,
+    THIN_ALL_OUTPUTS = 1 << 30, /* of a lone bundle, so that no job overhangs into another */
 };
 
 struct thin_config {
@@ -138,35 +139,5 @@ double thin_microseconds(const struct conv_problem *p, const struct thin *t,
 extern const char *const thin_divisors[AXES];
 
 generator_fn thin_generate;
-
-/* What a thread knows from the start. */
-struct thin_thread {
-    ptx_builder *b;
-    const struct thin *t;
-    const struct signature *args;
-    ptx_val lane, warp;
-    ptx_val quad, member; /* lane / 4 and lane % 4 */
-    ptx_val slab_start;   /* the block's first output channel */
-};
-
-/* Fills the filter table and the table of places. A barrier must follow. */
-void thin_fill_tables(const struct thin_thread *k);
-
-/* Where a thread's share of its warp's job lies. */
-struct thin_job {
-    ptx_ptr in[2], out[2]; /* for its positions in each half of a product */
-    ptx_val exists[2];
-    ptx_ptr filter, places;
-    struct channel_terms terms[THIN_MAX_FRAGMENTS][2];
-    ptx_var sums[THIN_MAX_PRODUCTS][4];
-};
-
-void thin_job_locate(const struct thin_thread *k, struct thin_job *job);
-void thin_job_clear(const struct thin_thread *k, struct thin_job *job);
-void thin_job_multiply(const struct thin_thread *k, const struct thin_job *job, ptx_val chunk,
-                       ptx_val buffer);
-
-/* Puts the finished sums into the output box, `shift` elements further on. */
-void thin_job_write(const struct thin_thread *k, const struct thin_job *job, ptx_val shift);
 
 #endif

@@ -18,6 +18,8 @@ typedef struct ptx_buffers {
     void *y;          /* overlaps no other buffer */
     void *workspace;  /* aligned to 256 bytes; may hold garbage; serves one run at a time */
     uint64_t workspace_bytes;
+    const void *prepared; /* if not null, a filter from ptx_plan_prepare_filter, in place of w */
+    uint64_t prepared_format; /* as that call gave it */
 } ptx_buffers;
 
 /* Writes null pointers to the first `size` bytes. */
@@ -33,6 +35,13 @@ static inline ptx_buffers ptx_buffers_defaults(void)
 /* Checks the pointers and queues the kernels. It never allocates, synchronises or compiles, so it
  * can be captured in a CUDA graph. The same plan gives the same bits on every run. */
 PTX_API ptx_status ptx_plan_run(const ptx_plan *plan, const ptx_buffers *buffers, void *stream);
+
+/* Queues the kernels that transform or repack a filter, for runs that then skip them. `prepared` is
+ * aligned to 256 bytes and has room for `bytes`, at least the plan's prepared_bytes. The result
+ * serves every plan with the same prepared_format, which is also written to `*format`. A plan whose
+ * prepared_bytes is 0 reads w as it is, and refuses this call. */
+PTX_API ptx_status ptx_plan_prepare_filter(const ptx_plan *plan, const void *w, void *prepared,
+                                           uint64_t bytes, uint64_t *format, void *stream);
 
 /* NULL is ignored. Work that is already queued is not affected. */
 PTX_API void ptx_plan_destroy(ptx_plan *plan);
@@ -51,6 +60,10 @@ typedef struct ptx_plan_info {
     int64_t gemm_m;     /* the problem as matrix products: output pixels, */
     int64_t gemm_n;     /* output channels in a group, */
     int64_t gemm_k;     /* and terms in a sum */
+
+    /* Of a prepared filter, or 0. A run that is given one needs this much less workspace. */
+    uint64_t prepared_bytes;
+    uint64_t prepared_format;
 } ptx_plan_info;
 
 typedef struct ptx_plan_kernel_info {

@@ -1,5 +1,6 @@
 target_sources(ptxgen_objects PRIVATE
   plan/choice.c plan/fields.c plan/launcher.c plan/plan.c plan/ranking.c plan/step.c plan/view.c
+  plan/prepared.c
   conv/conv.c conv/engines.c conv/epilogue.c conv/geometry.c conv/problem.c
   resize/estimate.c resize/gather.c resize/gather_engine.c resize/problem.c resize/resize.c
   resize/sampler.c resize/strip.c resize/strip_engine.c

@@ -1,6 +1,7 @@
 /* Running a plan: bind the caller's pointers to each step, encode its tensor maps, launch. */
 #include "base/error.h"
 #include "base/sized.h"
+#include "base/util.h"
 #include "ops/plan/plan.h"
 
 #include <inttypes.h>
@@ -10,32 +11,77 @@ void ptx_buffers_init(ptx_buffers *buffers, size_t size)
     sized_write(buffers, size, &(ptx_buffers){0}, sizeof(ptx_buffers));
 }
 
-static ptx_status check_buffers(const ptx_plan *plan, const char *const pointers[ROLE_COUNT],
+/* The caller's memory. A prepared filter stands in for the start of the workspace. */
+struct memory {
+    const char *pointers[ROLE_COUNT];
+    const char *prepared;
+    int64_t prepared_bytes;
+};
+
+static const char *address_of(const struct memory *memory, const struct place *place, int64_t turn)
+{
+    int64_t offset = place->offset + turn * place->advance;
+    if (place->role != ROLE_WORKSPACE)
+        return memory->pointers[place->role] + offset;
+    if (memory->prepared && place->offset < memory->prepared_bytes)
+        return memory->prepared + offset;
+    return memory->pointers[ROLE_WORKSPACE] + (offset - memory->prepared_bytes);
+}
+
+/* An alignment of 0 means that the buffer is not used. */
+static ptx_status check_pointer(const char *name, const void *pointer, int alignment,
+                                bool is_stated)
+{
+    if (alignment && !pointer)
+        return FAIL(PTX_ERROR_INVALID, "the buffer %s is a null pointer", name);
+    if (alignment && (uintptr_t)pointer & (uintptr_t)(alignment - 1))
+        return FAIL(PTX_ERROR_INVALID, "the buffer %s is at %p, which is not aligned to %d bytes%s",
+                    name, pointer, alignment,
+                    is_stated ? "; state its alignment in the descriptor" : "");
+    return PTX_OK;
+}
+
+static ptx_status check_buffers(const ptx_plan *plan, const struct memory *memory,
                                 uint64_t workspace_bytes)
 {
-    if (workspace_bytes < plan->facts.info.workspace_bytes)
+    int64_t needed = max64((int64_t)plan->facts.info.workspace_bytes - memory->prepared_bytes, 0);
+    if (workspace_bytes < (uint64_t)needed)
         return FAIL(PTX_ERROR_INVALID,
-                    "workspace_bytes is %" PRIu64 ", and the plan needs %" PRIu64, workspace_bytes,
-                    plan->facts.info.workspace_bytes);
+                    "workspace_bytes is %" PRIu64 ", and the plan needs %" PRId64, workspace_bytes,
+                    needed);
     for (int role = 0; role < ROLE_COUNT; role++) {
-        int alignment = plan->facts.alignment[role];
-        if (alignment && !pointers[role])
-            return FAIL(PTX_ERROR_INVALID, "the buffer %s is a null pointer", role_names[role]);
-        if (alignment && (uintptr_t)pointers[role] & (uintptr_t)(alignment - 1))
-            return FAIL(PTX_ERROR_INVALID,
-                        "the buffer %s is at %p, which is not aligned to %d bytes%s",
-                        role_names[role], (const void *)pointers[role], alignment,
-                        role == ROLE_WORKSPACE || role == ROLE_BIAS
-                            ? ""
-                            : "; state its alignment in the descriptor");
+        bool spared = role == ROLE_W ? memory->prepared != NULL : role == ROLE_WORKSPACE && !needed;
+        TRY(check_pointer(role_names[role], memory->pointers[role],
+                          spared ? 0 : plan->facts.alignment[role],
+                          role != ROLE_WORKSPACE && role != ROLE_BIAS));
     }
-    if (pointers[ROLE_BIAS] && !plan->facts.alignment[ROLE_BIAS])
+    if (memory->pointers[ROLE_BIAS] && !plan->facts.alignment[ROLE_BIAS])
         return FAIL(PTX_ERROR_INVALID, "a bias is given, but the descriptor's flags have none");
     return PTX_OK;
 }
 
+static ptx_status check_prepared(const ptx_plan *plan, const void *prepared, uint64_t format)
+{
+    if (!plan->filter.kernels)
+        return FAIL(PTX_ERROR_INVALID, "this plan reads w as it is, and has no prepared filter");
+    if (format != plan->filter.format)
+        return FAIL(PTX_ERROR_INVALID,
+                    "prepared_format is %#" PRIx64 ", and this plan's is %#" PRIx64
+                    "; prepare the filter with this plan",
+                    format, plan->filter.format);
+    return check_pointer("prepared", prepared, WORKSPACE_ALIGNMENT, false);
+}
+
+static ptx_status check_can_run(const ptx_plan *plan)
+{
+    REQUIRE_POINTER(plan);
+    if (!plan->handle)
+        return FAIL(PTX_ERROR_INVALID, "a plan made for a target cannot run; plan with a handle");
+    return PTX_OK;
+}
+
 static ptx_status launch(const ptx_plan *plan, const struct planned_kernel *kernel,
-                         const char *const pointers[ROLE_COUNT], int64_t turn, void *stream)
+                         const struct memory *memory, int64_t turn, void *stream)
 {
     const struct step *step = kernel->step;
     ptx_tensor_map maps[MAX_MAPS];
@@ -51,8 +97,7 @@ static ptx_status launch(const ptx_plan *plan, const struct planned_kernel *kern
             args[count++] = (ptx_arg){arg->type, &scalars[i]}; /* hosts are little-endian */
         if (arg->kind == ARG_SCALAR || arg->kind == ARG_CONSTANT)
             continue;
-        addresses[i] =
-            pointers[binding->place.role] + binding->place.offset + turn * binding->place.advance;
+        addresses[i] = address_of(memory, &binding->place, turn);
         if (arg->kind != ARG_TENSOR_MAP) {
             args[count++] = (ptx_arg){PTX_U64, &addresses[i]};
             continue;
@@ -73,22 +118,45 @@ static int end_of_loop(const ptx_plan *plan, int first)
     return end;
 }
 
-ptx_status ptx_plan_run(const ptx_plan *plan, const ptx_buffers *buffers, void *stream)
+static ptx_status launch_range(const ptx_plan *plan, int from, int to, const struct memory *memory,
+                               void *stream)
 {
-    REQUIRE_POINTER(plan);
-    ptx_buffers own;
-    TRY(sized_read(&own, sizeof own, buffers, "ptx_buffers"));
-    if (!plan->handle)
-        return FAIL(PTX_ERROR_INVALID, "a plan made for a target cannot run; plan with a handle");
-    if (!plan->facts.info.kernel_count)
-        return PTX_OK;
-    const char *const pointers[ROLE_COUNT] = {own.x, own.w, own.bias, own.y, own.workspace};
-    TRY(check_buffers(plan, pointers, own.workspace_bytes));
-    for (int first = 0, end = 0; first < plan->facts.info.kernel_count; first = end) {
+    for (int first = from, end = 0; first < to; first = end) {
         end = end_of_loop(plan, first);
         for (int64_t turn = 0; turn < plan->kernels[first].step->repeat; turn++)
             for (int i = first; i < end; i++)
-                TRY(launch(plan, &plan->kernels[i], pointers, turn, stream));
+                TRY(launch(plan, &plan->kernels[i], memory, turn, stream));
     }
     return PTX_OK;
+}
+
+ptx_status ptx_plan_run(const ptx_plan *plan, const ptx_buffers *buffers, void *stream)
+{
+    ptx_buffers own;
+    TRY(check_can_run(plan));
+    TRY(sized_read(&own, sizeof own, buffers, "ptx_buffers"));
+    if (!plan->facts.info.kernel_count)
+        return PTX_OK;
+    if (own.prepared)
+        TRY(check_prepared(plan, own.prepared, own.prepared_format));
+    struct filter_part done = own.prepared ? plan->filter : (struct filter_part){0};
+    struct memory memory = {
+        {own.x, own.w, own.bias, own.y, own.workspace}, own.prepared, done.bytes};
+    TRY(check_buffers(plan, &memory, own.workspace_bytes));
+    return launch_range(plan, done.kernels, plan->facts.info.kernel_count, &memory, stream);
+}
+
+ptx_status ptx_plan_prepare_filter(const ptx_plan *plan, const void *w, void *prepared,
+                                   uint64_t bytes, uint64_t *format, void *stream)
+{
+    TRY(check_can_run(plan));
+    REQUIRE_POINTER(format);
+    TRY(check_prepared(plan, prepared, plan->filter.format));
+    TRY(check_pointer(role_names[ROLE_W], w, plan->facts.alignment[ROLE_W], true));
+    if (bytes < (uint64_t)plan->filter.bytes)
+        return FAIL(PTX_ERROR_INVALID, "bytes is %" PRIu64 ", and the prepared filter has %" PRId64,
+                    bytes, plan->filter.bytes);
+    struct memory memory = {{[ROLE_W] = w}, prepared, plan->filter.bytes};
+    *format = plan->filter.format;
+    return launch_range(plan, 0, plan->filter.kernels, &memory, stream);
 }

@@ -70,6 +70,9 @@ static ptx_status add_kernels(ptx_plan *plan)
             step->launch.flags &= ~(uint32_t)PTX_LAUNCH_OVERLAP;
         TRY(builtin_kernel_get(plan->handle, step->name, step_build, step, &kernel->loaded));
     }
+    plan->filter = filter_part_of(plan->steps);
+    plan->facts.info.prepared_bytes = (uint64_t)plan->filter.bytes;
+    plan->facts.info.prepared_format = plan->filter.format;
     return PTX_OK;
 }
 

@@ -20,11 +20,23 @@ struct planned_kernel {
     char *arguments; /* for ptx_plan_kernel_info */
 };
 
+/* The first kernels of a plan, which fill the first bytes of its workspace from the filter. All is
+ * zero if there are none, or if later ones read w or write to those bytes. */
+struct filter_part {
+    int kernels;
+    int64_t bytes;
+    uint64_t format;
+};
+
+/* The steps are sealed. */
+struct filter_part filter_part_of(const struct step *step);
+
 struct ptx_plan {
     ptx_handle *handle; /* NULL if it was planned for a target */
     int sm;
     struct plan_facts facts;
     struct step *steps;
+    struct filter_part filter;
     struct planned_kernel kernels[];
 };
 

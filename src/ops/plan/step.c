@@ -35,7 +35,7 @@ struct place recipe_reserve(struct recipe *recipe, int64_t bytes)
 {
     int64_t start = round_up(recipe->workspace_bytes, WORKSPACE_ALIGNMENT);
     recipe->workspace_bytes = start + bytes;
-    return (struct place){.role = ROLE_WORKSPACE, .offset = start};
+    return (struct place){.role = ROLE_WORKSPACE, .offset = start, .end = start + bytes};
 }
 
 void steps_destroy(struct step *first)
@@ -51,7 +51,7 @@ void steps_repeat(struct step *first, int64_t count)
 {
     for (struct step *step = first; step; step = step->next) {
         step->repeat = count;
-        step->takes_turns = step != first;
+        step->takes_turns = step != first && count > 1;
     }
 }
 

@@ -22,6 +22,7 @@ struct place {
     enum role role;
     int64_t offset;
     int64_t advance; /* added for each repeat of the step */
+    int64_t end;     /* of the reserved part of the workspace that it is in */
 };
 
 enum argument_kind { ARG_CONSTANT, ARG_SCALAR, ARG_INPUT, ARG_OUTPUT, ARG_TENSOR_MAP };
@@ -83,7 +84,8 @@ struct recipe {
 struct step *recipe_add(struct recipe *recipe, generator_fn *generate, const void *spec,
                         size_t spec_size, const char *name);
 
-/* A part of the workspace that no other step of the recipe has. */
+/* A part of the workspace that no other step of the recipe has. An engine that prepares the filter
+ * reserves room for it first and appends those steps first, so that callers can keep the result. */
 struct place recipe_reserve(struct recipe *recipe, int64_t bytes);
 
 /* Makes a loop of this step and all that follow it so far. */

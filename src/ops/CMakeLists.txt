@@ -12,6 +12,7 @@ target_sources(ptxgen_objects PRIVATE
   fft/butterfly.c fft/cost.c fft/dense.c fft/depthwise.c fft/search.c fft/spectra.c fft/tiles.c
   fft/transform.c
   im2col/engine.c im2col/unfold.c
+  gemm/split_engine.c gemm/split_kernel.c
   winograd/engine.c winograd/kernels.c winograd/transform.c
   stage/box_copy.c stage/box_layout.c stage/repack.c stage/ragged.c stage/stream.c
   depthwise/banded.c depthwise/frame.c depthwise/frame_engine.c depthwise/tiled.c

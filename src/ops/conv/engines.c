@@ -8,6 +8,8 @@ extern const struct conv_engine pointwise_wgmma_engine;
 extern const struct conv_engine pointwise_patch_engine;
 extern const struct conv_engine implicit_wgmma_engine;
 extern const struct conv_engine patch_wgmma_engine;
+extern const struct conv_engine pointwise_split_engine;
+extern const struct conv_engine implicit_split_engine;
 extern const struct conv_engine pointwise_mma_engine;
 extern const struct conv_engine implicit_mma_engine;
 extern const struct conv_engine pointwise_fma_engine;
@@ -28,6 +30,8 @@ const struct conv_engine *const conv_engines[] = {
     &pointwise_patch_engine,
     &implicit_wgmma_engine,
     &patch_wgmma_engine,
+    &pointwise_split_engine,
+    &implicit_split_engine,
     &pointwise_mma_engine,
     &implicit_mma_engine,
     &pointwise_fma_engine,

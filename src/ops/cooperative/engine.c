@@ -208,10 +208,8 @@ static const char *list_mma(const struct conv_problem *p, struct choices *choice
 {
     if (!has_tensor_cores(p->math, choices->target->sm))
         return "f16 from sm_75, bf16, tf32 or f32 from sm_80, or f64 from sm_90";
-    if (p->math == PTX_F32 && p->strict)
-        return "leave to split f32 into TF32 parts, which strict denies";
-    if (p->math == PTX_F32 && conv_terms(p) > (int64_t)SPLIT_FOLD_TERMS * LONGEST_SUM)
-        return "f32 sums of at most 2^19 terms";
+    if (p->math == PTX_F32 && split_needs(p))
+        return split_needs(p);
     return list_tiles(p, true, choices);
 }
 

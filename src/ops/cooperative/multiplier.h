@@ -4,6 +4,7 @@
 #ifndef PTXGEN_OPS_COOPERATIVE_MULTIPLIER_H
 #define PTXGEN_OPS_COOPERATIVE_MULTIPLIER_H
 
+#include "ops/cooperative/split.h"
 #include "ops/cooperative/tile.h"
 
 enum { MAX_FRAGMENTS = 32 };
@@ -66,8 +67,6 @@ static inline const struct multiplier *multiplier_of(const struct product *p)
 }
 
 /* Tensor cores take f32 in split precision. */
-enum { SPLIT_PRODUCTS = 3, SPLIT_FOLD_TERMS = 32 };
-
 static inline bool product_is_split(const struct product *p)
 {
     return p->on_tensor_cores && p->math == PTX_F32;

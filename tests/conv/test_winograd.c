@@ -41,7 +41,7 @@ static void every_form_is_right_with_each_remainder_of_a_tile(void **state)
         ptx_type type;
     } forms[] = {
         {"F(2x2,3x3)", 3, 2, PTX_F32}, {"F(4x4,3x3)", 3, 4, PTX_F32}, {"F(2x2,5x5)", 5, 2, PTX_F32},
-        {"F(4x4,5x5)", 5, 4, PTX_F32}, {"F(4x4,3x3)", 3, 4, PTX_F64}, {"F(6x6,3x3)", 3, 6, PTX_F64},
+        {"F(4x4,5x5)", 5, 4, PTX_F32}, {"F(4x4,3x3)", 3, 4, PTX_F64}, {"F(6x6,3x3)", 3, 6, PTX_F32},
     };
     for (int i = 0; i < COUNT_OF(forms); i++)
         for (int more = 0; more < forms[i].outputs; more++) {
@@ -115,12 +115,22 @@ static void with_no_limit_the_workspace_is_at_most_the_tensors(void **state)
 static void a_large_tile_holds_the_bound_until_it_gives_way(void **state)
 {
     const ptx_target *target = ptx_handle_target(*state);
-    ptx_conv_desc desc =
-        by_winograd(same_problem(1, 160, ptx_dims2(8, 8), 8, 5), PTX_F32, PTX_NHWC);
+    ptx_conv_desc desc = by_winograd(problem(1, 240, ptx_dims2(12, 12), 8, 5), PTX_F32, PTX_NHWC);
     assert_form_right(*state, desc, "F(4x4,5x5)");
-    desc.in_channels = 192;
+    desc.in_channels = 256;
     assert_int_equal(config_of(target, desc, "F(4x4,5x5)"), -1);
     assert_form_right(*state, desc, "F(2x2,5x5)");
+}
+
+/* The first output sees one pixel, and its tile many. */
+static void outputs_that_see_mostly_padding_hold_the_bound(void **state)
+{
+    ptx_conv_desc desc = by_winograd(problem(16, 72, ptx_dims2(8, 8), 16, 3), PTX_F32, PTX_NHWC);
+    desc.pad_lo = ptx_dims_all(2);
+    desc.pad_hi = ptx_dims_all(-7);
+    for (int configs = count_candidates(ptx_handle_target(*state), &desc); ++desc.config < configs;)
+        assert_right(*state, &desc, CHECK_NORMAL);
+    assert_true(desc.config > 0);
 }
 
 static void assert_refused(ptx_conv_desc desc, const char *why)
@@ -158,6 +168,7 @@ int main(int argc, char **argv)
         device_test(chunks_may_end_inside_an_image_or_past_the_last),
         cmocka_unit_test(with_no_limit_the_workspace_is_at_most_the_tensors),
         device_test(a_large_tile_holds_the_bound_until_it_gives_way),
+        device_test(outputs_that_see_mostly_padding_hold_the_bound),
         cmocka_unit_test(a_refusal_says_why),
     };
     return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);

@@ -121,16 +121,29 @@ static void list_chunks(const struct conv_problem *p, const struct winograd_form
     }
 }
 
+/* The share of the taps that meet the input and not its padding. Errors come from a whole tile, so
+ * they weigh more where that is small. */
+static double live_share(const struct conv_problem *p, int axis)
+{
+    int64_t outputs = p->y.extent[axis], live = 0;
+    for (int tap = 0; tap < p->window.taps[axis]; tap++) {
+        int64_t first = (int64_t)p->window.pad[axis] - tap;
+        live += max64(min64(first + p->x.extent[axis], outputs) - max64(first, 0), 0);
+    }
+    return (double)live / (double)(outputs * p->window.taps[axis]);
+}
+
 /* Whether a tile's worst output keeps the type's error bound, whichever engine multiplies. A sum
  * gains half a rounding's variance with each term. The transforms, and the truncation in split
  * precision, add a fixed amount. Errors are in units of one rounding's RMS, with a tenth to spare.
  */
 static bool is_accurate(const struct conv_problem *p, const struct winograd_form *form)
 {
-    const double fixed_variance = 64, f32_bound = 0.9e-5 / 2.5e-8, f64_bound = 0.9e-13 / 4.7e-17;
+    const double fixed_variance = 24, f32_bound = 0.9e-5 / 2.5e-8, f64_bound = 0.9e-13 / 4.7e-17;
     double bound = p->math == PTX_F32 ? f32_bound : f64_bound;
     double variance = fixed_variance + (double)p->w.extent[AXIS_C] / 2;
-    return form_variance_gain(form) * variance <= bound * bound;
+    double signal = live_share(p, AXIS_H) * live_share(p, AXIS_W);
+    return form_variance_gain(form) * variance <= bound * bound * signal;
 }
 
 /* False if a tile would have a single output along an axis that is transformed. */
@@ -166,7 +179,7 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
 {
     if (needs(p))
         return needs(p);
-    const char *lack = "fewer input channels in a group, to keep the error bound";
+    const char *lack = "fewer input channels or less padding, to keep the error bound";
     for (int points = MOST_POINTS; points >= FEWEST_POINTS; points -= 2) {
         struct winograd_form form;
         if (!make_form(&p->window, points, &form) || !is_accurate(p, &form))

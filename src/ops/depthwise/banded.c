@@ -285,7 +285,7 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
                           9.1 * blocks + 37.0),
         .shared =
             jobs * (2.8 * loaded * in_conflicts + 0.64 * fragments + 3.3 * blocks * out_conflicts),
-        .arithmetic = jobs * (0.19 * products + 1.0 * turns * instructions),
+        .arithmetic = jobs * (0.19 * products + turns * instructions),
         .registers = fits ? registers : 0,
     };
 }

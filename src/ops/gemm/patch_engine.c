@@ -119,11 +119,11 @@ static double patch_load_clocks(const struct patch_spec *s, const struct patch_c
 {
     double rounds = (double)ceil_div(length, PATCH_LOADERS / s->teams * max64(s->pixel_vector, 1));
     double channels = (double)min64(s->group_inputs, s->filter.chunk_inputs);
-    double crowding = s->pixel_vector % 8 && !c->spared_kib ? 1.25 : 1;
+    double crowding = s->pixel_vector % 8 && !c->spared_kib ? 1.2 : 1;
     if (s->tiling.tile.planar_columns)
-        return (1200.0 + rounds * channels * (s->pixel_vector == 8 ? 12.0 : 25.0)) * crowding;
-    return s->pixel_vector ? rounds * (1200.0 + 35.0 * channels) * crowding
-                           : 1200.0 + rounds * 500.0;
+        return (1600.0 + rounds * channels * (s->pixel_vector == 8 ? 12.0 : 25.0)) * crowding;
+    return s->pixel_vector ? rounds * (1300.0 + 17.0 * channels) * crowding
+                           : 1100.0 + rounds * 560.0;
 }
 
 static double estimate(const struct conv_problem *p, const struct patch_config *c,
@@ -136,14 +136,14 @@ static double estimate(const struct conv_problem *p, const struct patch_config *
     double patches = (double)s->filter.steps / (p->window.taps[AXIS_H] * p->window.taps[AXIS_W]);
     double patch = patch_load_clocks(s, c, patch_length(p, c, flat.pitch));
     double filter =
-        steps * overlapped(ring->slot_bytes / 50.0, 1200.0 / (double)max64(ring->slots - 1, 1));
+        steps * overlapped(ring->slot_bytes / 81.0, 710.0 / (double)max64(ring->slots - 1, 1));
     double multiply =
-        overlapped(1.0 * multiply_clocks(p, tile), filter) + 1.0 * writer_clocks(&s->writer, tile);
+        overlapped(1.1 * multiply_clocks(p, tile), filter) + 0.93 * writer_clocks(&s->writer, tile);
     double turns =
         (double)ceil_div(count_tiles(&s->tiling, flat_positions(&flat, &p->y)), grid_of(s, target));
     double busy = turns * overlapped(multiply, patches * patch / s->teams) / CLOCKS_PER_US;
-    return 1.2 + 0.8 * patch / CLOCKS_PER_US +
-           overlapped(busy, 1.0 * memory_us(target, conv_bytes_touched(p)));
+    return 1.1 + 0.37 * patch / CLOCKS_PER_US +
+           overlapped(busy, memory_us(target, conv_bytes_touched(p)));
 }
 
 static void consider(const struct packed_problem *packed, struct patch_config c,

@@ -61,11 +61,10 @@ int32_t columns_for_waves(const struct conv_problem *p, struct wgmma_tile tile, 
     return (int32_t)round_up(ceil_div(positions, along * (tile_columns(&tile) / tile.columns)), 8);
 }
 
-/* A wgmma takes half a clock for each column at the nominal rate, which the power limit then cuts.
- * Narrow ones wait for shared memory instead. */
+/* A wgmma takes about half a clock for each column. Narrow ones wait for shared memory instead. */
 double multiply_clocks(const struct conv_problem *p, const struct wgmma_tile *tile)
 {
     int64_t slices = ceil_div(p->w.extent[AXIS_C] * ptx_type_size(p->x.type), SLICE_BYTES);
-    double each = overlapped(0.54 * tile->columns, 14.0 + 0.2 * tile->columns);
+    double each = overlapped(0.44 * tile->columns, 9.9 + 0.14 * tile->columns);
     return (double)(slices * window_taps(&p->window)) * tile->consumers * tile->blocks * each;
 }

@@ -77,16 +77,16 @@ static double tile_clocks(const struct conv_problem *p, const struct wgmma_spec 
     const struct wgmma_tile *tile = &s->tiling.tile;
     double steps = (double)ceil_div(s->filter.steps, s->splits);
     bool straddles = p->x.stride[AXIS_W] * ptx_type_size(p->x.type) % tile->row_bytes != 0;
-    double gather = steps * tile_pixels(tile) * (1.6 + tile->row_bytes / 56.0);
-    double fetch = steps * s->ring.slot_bytes / (straddles ? 40.0 : 60.0);
+    double gather = steps * tile_pixels(tile) * (1.4 + tile->row_bytes / 100.0);
+    double fetch = steps * s->ring.slot_bytes / (straddles ? 40.0 : 110.0);
     double multiply = (multiply_clocks(p, tile) + s->filter.steps * 10.0) / s->splits;
-    double latency = steps * (window_taps(&p->window) > 1 ? 1100.0 : 1600.0) /
+    double latency = steps * (window_taps(&p->window) > 1 ? 1200.0 : 1100.0) /
                      ((s->ring.slots - 1) * s->resident);
     double loop = overlapped(overlapped(multiply, latency), gather > fetch ? gather : fetch);
     if (s->splits > 1)
-        return loop + 1200.0 + tile_rows(tile) * tile->columns / 6.0;
+        return loop + 1100.0 + tile_rows(tile) * tile->columns / 4.8;
     double write = writer_clocks(&s->writer, tile);
-    return s->resident > 1 ? 1.05 * overlapped(loop, write) : loop + write;
+    return s->resident > 1 ? 1.2 * overlapped(loop, write) : loop + write;
 }
 
 /* Clusters cannot straddle the GPU's partitions, so they leave some SMs idle. Blocks that could
@@ -99,9 +99,9 @@ static double estimate(const struct conv_problem *p, const struct wgmma_spec *s,
         s->splits > 2 ? max64(target->sm_count * 7 / 8, 1) * s->resident : grid_of(p, s, target);
     double turns = (double)(ceil_div(blocks, slots) * s->resident);
     if (blocks <= target->sm_count)
-        turns = 1 + (turns - 1) * 0.8 * (double)blocks / target->sm_count;
-    return 1.8 + overlapped(turns * tile_clocks(p, s) / CLOCKS_PER_US,
-                            1.0 * memory_us(target, conv_bytes_touched(p)));
+        turns = 1 + (turns - 1) * 0.55 * (double)blocks / target->sm_count;
+    return 2.0 + overlapped(turns * tile_clocks(p, s) / CLOCKS_PER_US,
+                            0.93 * memory_us(target, conv_bytes_touched(p)));
 }
 
 static void consider(const struct packed_problem *packed, const struct wgmma_config *c,

@@ -93,12 +93,12 @@ int chunk_buffer_bytes(const struct writer *writer, const struct wgmma_tile *til
 double writer_clocks(const struct writer *writer, const struct wgmma_tile *tile)
 {
     double bytes = tile->blocks * BLOCK_ROWS * tile->columns * ptx_type_size(writer->epilogue.type);
-    double rate = drains_by_tma(writer)             ? 64.0
-                  : writer->drain == DRAIN_CHANNELS ? 4.0 * writer->channel_vector
-                  : writer->pixel_vector > 1        ? 24.0
-                                                    : 12.0;
-    return 100.0 + bytes * tile->consumers / rate +
-           bytes / (double)max64(chunk_bytes(writer), 1024) * 60.0;
+    double rate = drains_by_tma(writer)             ? 48.0
+                  : writer->drain == DRAIN_CHANNELS ? 2.7 * writer->channel_vector
+                  : writer->pixel_vector > 1        ? 18.0
+                                                    : 13.0;
+    return 180.0 + bytes * tile->consumers / rate +
+           bytes / (double)max64(chunk_bytes(writer), 1024) * 95.0;
 }
 
 static ptx_tensor_map_desc pixel_map(const struct conv_problem *p, const struct writer *writer)

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { DEFAULT_SM = 90, DEFAULT_TIMEOUT_SECONDS = 120, DRIVER_VERSION = 13000 };
 
@@ -14,6 +15,7 @@ static atomic_bool initialised;
 static atomic_int sm_to_play, failure_code;
 static _Atomic uint64_t order_seed, call_count, failing_call, last_id;
 static uint64_t timeout_seconds;
+static const char *malformed_variable;
 
 static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
 static Ranges handles;
@@ -24,7 +26,11 @@ static _Thread_local Failure last_failure;
 static uint64_t number_from(const char *variable, uint64_t otherwise)
 {
     const char *text = getenv(variable);
-    return text && *text ? strtoull(text, NULL, 10) : otherwise;
+    if (!text || !*text)
+        return otherwise;
+    if (text[strspn(text, "0123456789")] != '\0')
+        malformed_variable = variable;
+    return strtoull(text, NULL, 10);
 }
 
 static void read_environment(void)
@@ -53,6 +59,8 @@ CUresult out_of_memory(void)
 CUresult enter(Need need)
 {
     pthread_once(&environment_once, read_environment);
+    if (malformed_variable)
+        return fail(CUDA_ERROR_INVALID_VALUE, "%s must be a whole number", malformed_variable);
     if (++call_count == failing_call && failure_code)
         return fail((CUresult)failure_code, "the simulator was asked to fail this call");
     if (need >= NEEDS_INIT && !initialised)

@@ -1,11 +1,11 @@
-function(ptxgen_command_test name)
-  ptxgen_test(test_cli_${name} ${ARGN} SOURCES test_${name}.c command.c LIBRARIES ptxgen)
-  target_compile_definitions(test_cli_${name} PRIVATE
-    COMMAND_PATH="$<TARGET_FILE:ptxgen_command>" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  add_dependencies(test_cli_${name} ptxgen_command)
-endfunction()
+add_library(command_runner STATIC command.c)
+target_include_directories(command_runner PRIVATE ${PROJECT_SOURCE_DIR}/tests ${CMOCKA_INCLUDE_DIR})
+target_compile_definitions(command_runner PRIVATE COMMAND_PATH="$<TARGET_FILE:ptxgen_command>"
+                                          INTERFACE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_dependencies(command_runner ptxgen_command)
 
-ptxgen_command_test(planning)
-ptxgen_command_test(tables)
-ptxgen_command_test(running DEVICE)
-ptxgen_command_test(resize DEVICE)
+set(libraries command_runner ptxgen)
+ptxgen_test(test_cli_planning SOURCES test_planning.c LIBRARIES ${libraries})
+ptxgen_test(test_cli_tables SOURCES test_tables.c LIBRARIES ${libraries})
+ptxgen_test(test_cli_running DEVICE SOURCES test_running.c LIBRARIES ${libraries})
+ptxgen_test(test_cli_resize DEVICE SOURCES test_resize.c LIBRARIES ${libraries})

@@ -1,6 +1,7 @@
 /* ptxgen emit: a plan's PTX, on standard output or as one file for each kernel. */
 #include "cli/job.h"
 
+#include "base/folders.h"
 #include "check/memory.h"
 
 #include <errno.h>
@@ -64,13 +65,21 @@ static ptx_status emit_case(struct job *job, const struct cli_case *item)
     return status;
 }
 
+static bool make_directory(const char *dir)
+{
+    char path[PATH_MAX];
+    if (*dir && snprintf(path, sizeof path, "%s", dir) < (int)sizeof path)
+        make_parents(path);
+    return mkdir(dir, ACCESSPERMS) == 0 || errno == EEXIST;
+}
+
 enum outcome verb_emit(struct job *job)
 {
     const char *dir = job->options->dir;
     enum outcome outcome = job_open_target(job);
     if (outcome != OUTCOME_DONE)
         return outcome;
-    if (dir && mkdir(dir, S_IRWXU | S_IRWXG | S_IRWXO) != 0 && errno != EEXIST) {
+    if (dir && !make_directory(dir)) {
         complain((struct origin){dir}, "cannot make the directory: %s", strerror(errno));
         return OUTCOME_BAD_INPUT;
     }

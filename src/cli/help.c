@@ -73,6 +73,7 @@ static const char options[] =
     "\n"
     "Environment:\n"
     "  PTXGEN_DRIVER=sim      run on the CPU simulator\n"
+    "  PTXGEN_SIM_SM=N        the SM version that it plays (90)\n"
     "  PTXGEN_DUMP=DIR        write each kernel's PTX there before it is loaded\n"
     "  PTXGEN_LOG=1           log choices and compiles\n"
     "\n"

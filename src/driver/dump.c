@@ -3,23 +3,13 @@
 #include "driver/dump.h"
 
 #include "base/error.h"
+#include "base/folders.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-
-/* Failures are left for opening the file to report. */
-static void make_parents(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, ACCESSPERMS);
-        *slash = '/';
-    }
-}
 
 static bool write_file(const char *path, const char *text)
 {

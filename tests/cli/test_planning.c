@@ -49,7 +49,9 @@ static void emit_writes_each_kernel_with_its_launch(void **state)
     *strrchr(path, '.') = '\0';
     expect_part(strstr(text, ".entry"), path + 8);
     free(text);
-    expect_refusal("emit " SMALL " --dir no/such/place", "cannot make the directory");
+    expect_part(output_of("emit " SMALL " --dir not/yet/there"), "not/yet/there/");
+    write_file("plain", "", 0);
+    expect_refusal("emit " SMALL " --dir plain/kernels", "cannot make the directory");
 }
 
 static void explain_opens_with_the_algorithm(void **state)
@@ -85,6 +87,16 @@ static void the_target_is_the_device_unless_sm_is_given(void **state)
     expect_part(output_of("explain " SMALL " --sm 70"), "target: sm_70");
     expect_part(output_of("info"), "target: sm_86");
     unsetenv("PTXGEN_SIM_SM");
+}
+
+static void a_malformed_setting_of_the_simulator_is_named(void **state)
+{
+    (void)state;
+    setenv("PTXGEN_SIM_TIMEOUT", "long", 1);
+    struct run run = run_command("check " SMALL);
+    unsetenv("PTXGEN_SIM_TIMEOUT");
+    assert_int_not_equal(run.status, 0);
+    expect_part(run.err, "PTXGEN_SIM_TIMEOUT must be a whole number");
 }
 
 static void a_bad_command_line_gets_its_cause(void **state)
@@ -127,6 +139,7 @@ int main(void)
         cmocka_unit_test(explain_opens_with_the_algorithm),
         cmocka_unit_test(every_option_reaches_the_descriptor),
         cmocka_unit_test(the_target_is_the_device_unless_sm_is_given),
+        cmocka_unit_test(a_malformed_setting_of_the_simulator_is_named),
         cmocka_unit_test(a_bad_command_line_gets_its_cause),
         cmocka_unit_test(a_problem_that_the_library_refuses_is_bad_input),
     };

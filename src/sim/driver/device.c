@@ -70,7 +70,7 @@ CUresult cuDeviceGetName(char *name, int size, int device)
     TRY(enter(NEEDS_INIT));
     REQUIRE(name && size > 0, "there is no room for the name");
     TRY(device_gpu(device, &gpu));
-    snprintf(name, (size_t)size, "ptxgen simulator (sm_%d)", gpu->sm);
+    snprintf(name, (size_t)size, "ptxgen simulator");
     return CUDA_SUCCESS;
 }
 

@@ -75,6 +75,18 @@ static void every_kind_of_radix_keeps_full_precision(void **state)
     }
 }
 
+/* No tile holds these filters, and their last pieces are short. */
+static void the_pieces_of_a_long_filter_add_up(void **state)
+{
+    ptx_conv_desc desc = by_fft(problem(3, 1, ptx_dims1(32900), 2, 33001), 1);
+    desc.pad_lo = desc.pad_hi = ptx_dims1(100);
+    assert_right(*state, &desc, CHECK_NORMAL);
+    desc = by_fft(problem(1, 2, ptx_dims2(190, 200), 2, 91), 2);
+    desc.dilation = ptx_dims_all(2);
+    desc.layout = PTX_NHWC;
+    assert_right(*state, &desc, CHECK_NORMAL);
+}
+
 static void strides_and_dilations_thin_out_a_tile(void **state)
 {
     for (int groups = 1; groups <= 2; groups++) {
@@ -170,7 +182,7 @@ static void a_refusal_says_why(void **state)
     assert_refused(*state, desc, "f32 or f64");
     assert_refused(*state, problem(1, 4, ptx_dims3(9, 9, 9), 4, 5), "two spatial axes");
     assert_refused(*state, problem(1, 4, ptx_dims1(9), 4, 1), "more than one tap");
-    assert_refused(*state, problem(1, 1, ptx_dims2(600, 600), 1, 500), "shared memory");
+    assert_refused(*state, problem(1, 2, ptx_dims2(600, 600), 1, 500), "shared memory");
 }
 
 int main(int argc, char **argv)
@@ -180,6 +192,7 @@ int main(int argc, char **argv)
         device_test(images_end_before_at_and_after_a_tile),
         device_test(windows_wrap_round_only_into_padding),
         device_test(every_kind_of_radix_keeps_full_precision),
+        device_test(the_pieces_of_a_long_filter_add_up),
         device_test(strides_and_dilations_thin_out_a_tile),
         device_test(depthwise_chunks_of_channels_keep_to_the_limit),
         device_test(dense_chunks_of_tiles_and_outputs_keep_to_the_limit),

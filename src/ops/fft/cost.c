@@ -25,14 +25,15 @@ static bool is_round_trip(const struct tile_job *job)
 
 static int registers(const struct transform *t, const struct tile_job *job)
 {
-    enum { OTHERS = 24, FOR_CHANNELS = 16 };
+    enum { OTHERS = 24, FOR_CHANNELS = 16, FOR_PIECES = 40 };
     int64_t widest = MAX_RADIX / 4;
     for (int pass = 0; pass < t->passes; pass++)
         widest = max64(widest, t->radix[pass]);
     int words = (int)widest * point_bytes(t) / 4;
     if (!is_round_trip(job))
         return words * 3 / 2 + OTHERS + FOR_CHANNELS / 2;
-    return words * 7 / 4 + OTHERS + (t->channels > 1 ? FOR_CHANNELS : 0);
+    return words * 7 / 4 + OTHERS + (t->channels > 1 ? FOR_CHANNELS : 0) +
+           (job->trips > 1 ? FOR_PIECES : 0);
 }
 
 /* Issue slots that one floating-point instruction takes up. */
@@ -109,7 +110,8 @@ double job_floor_us(const struct conv_problem *p, const struct transform *shape,
     for (int pass = 0; pass < shape->passes; pass++)
         instructions += pass_demand(shape, job, pass, target->sm).instructions;
     double points = (double)job->tiles * (double)job->channels * transform_points(shape);
-    double clocks = points * instructions / (WARP * SCHEDULERS * target->sm_count);
+    double clocks =
+        (double)job->trips * points * instructions / (WARP * SCHEDULERS * target->sm_count);
     return LAUNCH_US + overlapped(clocks / CLOCKS_PER_US, job_memory_us(p, shape, job, target));
 }
 
@@ -170,7 +172,7 @@ struct fitted fit_blocks(const struct conv_problem *p, const struct transform *s
     for (t.channels = 1; t.channels <= MOST_CHANNELS && t.channels < 2 * job->channels;
          t.channels *= 2)
         try_threads(t, job, target, &best);
-    best.microseconds =
-        LAUNCH_US + overlapped(best.microseconds, job_memory_us(p, shape, job, target));
+    best.microseconds = LAUNCH_US + overlapped((double)job->trips * best.microseconds,
+                                               job_memory_us(p, shape, job, target));
     return best;
 }

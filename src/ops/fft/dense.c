@@ -43,6 +43,7 @@ static struct tile_job job_of(const struct conv_problem *p, const struct dense_c
         {"fft_output", generate_output_tiles, WRITES_OUTPUT, c->chunk, outputs},
     };
     struct tile_job job = jobs[stage];
+    job.trips = 1;
     job.interleaves = true;
     job.spectrum_bytes = (double)job.tiles * (double)job.channels * transform_points(&c->shape) *
                          point_bytes(&c->shape);

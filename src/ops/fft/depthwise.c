@@ -1,7 +1,8 @@
 /* Depthwise FFT convolution. A block owns one pair of tiles in a few output channels, and takes it
  * to the spectrum and back without leaving shared memory. Only the filters' spectra lie in the
  * workspace, in the order in which the last pass's threads ask for them. If they do not all fit,
- * the two kernels take turns on chunks of the output channels.
+ * the two kernels take turns on chunks of the output channels. A filter too long for a good tile
+ * is cut into pieces, and the block makes one trip for each.
  */
 #include "ops/conv/engine.h"
 
@@ -32,12 +33,13 @@ static ptx_val output_channel(const struct tile_kernel *k, const struct butterfl
     return ptx_select(k->b, in_chunk(k, f), channel, ptx_u32(INT32_MAX));
 }
 
-/* Spectra go by channel, then by point of a butterfly, then by butterfly. */
+/* Spectra go by channel, piece, point of a butterfly, and butterfly. */
 static ptx_ptr spectrum_at(const struct tile_kernel *k, const struct butterfly *f, int m)
 {
     ptx_builder *b = k->b;
     int points = transform_points(&k->s->transform);
-    ptx_val first = ptx_mad(b, chunk_channel(k, f), ptx_int(points), f->index);
+    ptx_val spectrum = ptx_mad(b, chunk_channel(k, f), ptx_int(spec_pieces(k->s)), k->piece);
+    ptx_val first = ptx_mad(b, spectrum, ptx_int(points), f->index);
     ptx_ptr at = ptx_at(b, arg_buffer(b, k->args, "spectra"), ptx_mul(b, first, ptx_int(2)));
     return ptx_at(b, at, ptx_int(2 * m * (points / f->radix)));
 }
@@ -60,6 +62,7 @@ static void store_spectrum(const void *kernel, struct butterfly *f)
 static void generate_filter(ptx_builder *b, const void *spec, const struct signature *args)
 {
     struct tile_kernel k = begin_tile_kernel(b, spec, args);
+    k.piece = k.tile;
     transform_tile(b, &k.s->transform, &(struct ports){&k, read_taps, store_spectrum, NULL});
 }
 
@@ -90,39 +93,58 @@ static void generate_round_trip(ptx_builder *b, const void *spec, const struct s
 {
     struct tile_kernel k = begin_tile_kernel(b, spec, args);
     locate_pair(&k, k.tile);
+    /* In the first pass a thread meets what it met in the last, so trips need no barrier between.
+     */
+    int pieces = spec_pieces(k.s);
+    if (pieces > 1)
+        ptx_for(b, &k.piece, ptx_int(0), ptx_int(pieces), ptx_int(1));
     transform_tile(b, &k.s->transform, &(struct ports){&k, read_pair, multiply, write_pair});
+    if (pieces > 1)
+        ptx_end_for(b);
 }
 
 /* ---- The engine ---- */
 
 struct depthwise_config {
     struct transform shape;
-    int32_t chunk; /* output channels */
+    int32_t piece_h, piece_w; /* taps */
+    int32_t chunk;            /* output channels */
 };
 
-static int64_t spectra_bytes(const struct transform *shape, int64_t channels)
+static struct conv_problem in_pieces(const struct conv_problem *whole,
+                                     const struct depthwise_config *c)
 {
-    return channels * transform_points(shape) * point_bytes(shape);
+    struct conv_problem p = *whole;
+    p.window.taps[AXIS_H] = c->piece_h;
+    p.window.taps[AXIS_W] = c->piece_w;
+    return p;
 }
 
-static struct tile_job filter_job(const struct depthwise_config *c)
+static int64_t channel_bytes(const struct conv_problem *p, const struct transform *shape)
+{
+    return filter_pieces(p) * transform_points(shape) * point_bytes(shape);
+}
+
+static struct tile_job filter_job(const struct conv_problem *p, const struct depthwise_config *c)
 {
     return (struct tile_job){"fft_depthwise_filter",
                              generate_filter,
                              READS_FILTER,
-                             1,
+                             filter_pieces(p),
                              c->chunk,
-                             .spectrum_bytes = (double)spectra_bytes(&c->shape, c->chunk)};
+                             .trips = 1,
+                             .spectrum_bytes = (double)(c->chunk * channel_bytes(p, &c->shape))};
 }
 
 static struct tile_job round_trip_job(const struct conv_problem *p,
                                       const struct depthwise_config *c)
 {
-    struct tile_job job = filter_job(c);
+    struct tile_job job = filter_job(p, c);
     job.name = "fft_depthwise_conv";
     job.generate = generate_round_trip;
     job.uses = READS_INPUT | WRITES_OUTPUT;
     job.tiles = tile_pairs(p, &c->shape);
+    job.trips = filter_pieces(p);
     return job;
 }
 
@@ -132,27 +154,39 @@ static int64_t chunk_count(const struct conv_problem *p, const struct depthwise_
 }
 
 struct search {
-    const struct conv_problem *p;
+    struct conv_problem p; /* in pieces */
     struct choices *choices;
 };
 
 static void consider(void *user, const struct transform *shape)
 {
-    const struct conv_problem *p = ((struct search *)user)->p;
-    struct choices *choices = ((struct search *)user)->choices;
-    int64_t most = min64(fft_workspace(p, choices) / spectra_bytes(shape, 1),
+    const struct search *search = user;
+    const struct conv_problem *p = &search->p;
+    const ptx_target *target = search->choices->target;
+    int64_t most = min64(fft_workspace(p, search->choices) / channel_bytes(p, shape),
                          INT32_MAX / tile_pairs(p, shape));
-    struct depthwise_config c = {*shape, even_chunk(p->y.extent[AXIS_C], most)};
+    struct depthwise_config c = {*shape, p->window.taps[AXIS_H], p->window.taps[AXIS_W],
+                                 even_chunk(p->y.extent[AXIS_C], most)};
     if (!c.chunk)
         return;
-    struct tile_job filter = filter_job(&c), round_trip = round_trip_job(p, &c);
+    struct tile_job filter = filter_job(p, &c), round_trip = round_trip_job(p, &c);
     double chunks = (double)chunk_count(p, &c);
-    if (!is_wanted(choices,
-                   chunks * (LAUNCH_US + job_floor_us(p, shape, &round_trip, choices->target))))
-        return;
-    offer(choices, &c, sizeof c,
-          chunks * (fit_blocks(p, shape, &filter, choices->target).microseconds +
-                    fit_blocks(p, shape, &round_trip, choices->target).microseconds));
+    if (is_wanted(search->choices,
+                  chunks * (LAUNCH_US + job_floor_us(p, shape, &round_trip, target))))
+        offer(search->choices, &c, sizeof c,
+              chunks * (fit_blocks(p, shape, &filter, target).microseconds +
+                        fit_blocks(p, shape, &round_trip, target).microseconds));
+}
+
+/* Halves the longer side of a piece, unless the pieces are small enough. */
+static bool cut_finer(struct window *window)
+{
+    enum { SMALL_PIECE = 2048 };
+    if (window_taps(window) <= SMALL_PIECE)
+        return false;
+    int axis = window->taps[AXIS_H] > window->taps[AXIS_W] ? AXIS_H : AXIS_W;
+    window->taps[axis] = (int32_t)ceil_div(window->taps[axis], 2);
+    return true;
 }
 
 static const char *list(const struct conv_problem *p, struct choices *choices)
@@ -163,7 +197,11 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
         return "one input channel in each group";
     if (!is_wanted(choices, 2 * LAUNCH_US + memory_us(choices->target, conv_bytes(p))))
         return NULL;
-    const char *needs = for_each_shape(p, choices, consider, &(struct search){p, choices});
+    struct search search = {*p, choices};
+    const char *needs;
+    do
+        needs = for_each_shape(&search.p, choices, consider, &search);
+    while (cut_finer(&search.p.window));
     return needs ? needs : "workspace for the spectrum of one channel's filter";
 }
 
@@ -171,7 +209,8 @@ static void describe(const void *config, char *text, size_t size)
 {
     const struct depthwise_config *c = config;
     size_t length = (size_t)describe_shape(&c->shape, text, size);
-    snprintf(text + length, size - length, ", chunks of %d channels", c->chunk);
+    snprintf(text + length, size - length, ", %dx%d taps, chunks of %d", c->piece_h, c->piece_w,
+             c->chunk);
 }
 
 static struct step *append_job(struct recipe *recipe, const struct conv_problem *p,
@@ -184,11 +223,12 @@ static struct step *append_job(struct recipe *recipe, const struct conv_problem 
     return step;
 }
 
-static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
+static void append(const struct conv_problem *whole, const void *config, struct recipe *recipe)
 {
     const struct depthwise_config *c = config;
-    struct place spectra = recipe_reserve(recipe, spectra_bytes(&c->shape, c->chunk));
-    struct step *filter = append_job(recipe, p, c, filter_job(c));
+    const struct conv_problem cut = in_pieces(whole, c), *p = &cut;
+    struct place spectra = recipe_reserve(recipe, c->chunk * channel_bytes(p, &c->shape));
+    struct step *filter = append_job(recipe, p, c, filter_job(p, c));
     filter->prepares_filter = chunk_count(p, c) == 1;
     step_output(filter, "spectra", p->x.type, spectra);
     struct step *round_trip = append_job(recipe, p, c, round_trip_job(p, c));

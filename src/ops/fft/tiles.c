@@ -4,11 +4,21 @@
 
 #include <stdlib.h>
 
+static int32_t pieces_along(const struct conv_problem *p, int axis)
+{
+    return (int32_t)ceil_div(p->w.extent[axis], p->window.taps[axis]);
+}
+
+int64_t filter_pieces(const struct conv_problem *p)
+{
+    return (int64_t)pieces_along(p, AXIS_H) * pieces_along(p, AXIS_W);
+}
+
 int64_t whole_axis_length(const struct conv_problem *p, int axis)
 {
     const struct window *window = &p->window;
     int64_t outputs = p->y.extent[axis], reach = window_span(window, axis, outputs);
-    int64_t low = max64(window->pad[axis], 0);
+    int64_t low = pieces_along(p, axis) > 1 ? 0 : max64(window->pad[axis], 0);
     int64_t high = max64(reach - window->pad[axis] - p->x.extent[axis], 0);
     int64_t least = max64(window_span(window, axis, 1), (outputs - 1) * window->stride[axis] + 1);
     return max64(reach - min64(low, high), least);
@@ -40,6 +50,7 @@ static void step_tiles(struct step *step, const struct conv_problem *p, const st
     int64_t overhang[AXES] = {0};
     for (int axis = AXIS_H; axis < AXES; axis++)
         overhang[axis] = transform_length(t, axis) + 2 * llabs(p->window.pad[axis]) +
+                         p->w.extent[axis] * p->window.dilation[axis] +
                          max64(whole_axis_length(p, axis) - p->x.extent[axis], 0);
     if (uses & READS_INPUT)
         step_tensor(step, "x", &p->x, false, overhang);
@@ -57,10 +68,14 @@ struct step *append_tile_job(struct recipe *recipe, const struct conv_problem *p
     struct tile_spec s = {*t, p->window};
     if (job->uses & WRITES_OUTPUT)
         s.epilogue = p->epilogue;
-    for (int axis = AXIS_H; axis < AXES && job->uses != READS_FILTER; axis++)
-        s.outputs[axis] = tile_outputs(p, t, axis);
+    struct conv_problem whole = *p;
+    for (int axis = AXIS_H; axis < AXES; axis++) {
+        whole.window.taps[axis] = (int32_t)p->w.extent[axis];
+        s.outputs[axis] = job->uses == READS_FILTER ? 0 : tile_outputs(p, t, axis);
+        s.pieces[axis] = pieces_along(p, axis);
+    }
     struct step *step =
-        recipe_add(recipe, job->generate, &s, sizeof s, conv_name(p, job->name).text);
+        recipe_add(recipe, job->generate, &s, sizeof s, conv_name(&whole, job->name).text);
     if (job->uses == READS_FILTER)
         step_fixed_tensor(step, "w", &p->w, false);
     else
@@ -80,7 +95,7 @@ struct step *append_tile_job(struct recipe *recipe, const struct conv_problem *p
 
 struct tile_kernel begin_tile_kernel(ptx_builder *b, const void *spec, const struct signature *args)
 {
-    struct tile_kernel k = {b, spec, args};
+    struct tile_kernel k = {b, spec, args, .piece = ptx_u32(0)};
     int64_t channel_blocks = 0;
     ptx_is_const(arg_value(b, args, "channel_blocks"), &channel_blocks);
     ptx_val outer = ptx_block_id(b, 0);
@@ -187,15 +202,24 @@ static struct real read_element(const struct tile_kernel *k, struct element e)
                            : real_of(ptx_load_or(k->b, e.exists, e.at, zero));
 }
 
+static ptx_val first_tap(const struct tile_kernel *k, int axis)
+{
+    ptx_val row = k->piece, column = split_by(k->b, &row, k->s->pieces[AXIS_W]);
+    ptx_val piece = axis == AXIS_W ? column : axis == AXIS_H ? row : ptx_u32(0);
+    return ptx_mul(k->b, piece, ptx_int(k->s->window.taps[axis]));
+}
+
 static struct patch input_patch(const struct tile_kernel *k, int part, ptx_val channel)
 {
     const struct window *window = &k->s->window;
     struct patch patch = {arg_tensor(k->b, k->args, "x"), .spacing = one_tap_window.stride};
-    for (int axis = 0; axis < AXES; axis++)
-        patch.origin[axis] =
-            axis == AXIS_C ? channel
-                           : ptx_mad(k->b, k->origin[part][axis], ptx_int(window->stride[axis]),
-                                     ptx_u32((uint32_t)-window->pad[axis]));
+    for (int axis = 0; axis < AXES; axis++) {
+        ptx_val reach = ptx_mad(k->b, first_tap(k, axis), ptx_int(window->dilation[axis]),
+                                ptx_u32((uint32_t)-window->pad[axis]));
+        patch.origin[axis] = axis == AXIS_C ? channel
+                                            : ptx_mad(k->b, k->origin[part][axis],
+                                                      ptx_int(window->stride[axis]), reach);
+    }
     return patch;
 }
 
@@ -212,7 +236,7 @@ void read_filter(const struct tile_kernel *k, struct butterfly *f, ptx_val outpu
 {
     struct patch patch = {
         arg_tensor(k->b, k->args, "w"),
-        {output, input, ptx_u32(0), ptx_u32(0), ptx_u32(0)},
+        {output, input, ptx_u32(0), first_tap(k, AXIS_H), first_tap(k, AXIS_W)},
         k->s->window.dilation,
         k->s->window.taps,
     };
@@ -222,23 +246,46 @@ void read_filter(const struct tile_kernel *k, struct butterfly *f, ptx_val outpu
     }
 }
 
-void write_output(const struct tile_kernel *k, const struct butterfly *f, ptx_val channel)
+static struct patch output_patch(const struct tile_kernel *k, int part, ptx_val channel)
+{
+    struct patch patch = {arg_tensor(k->b, k->args, "y"), .spacing = k->s->window.stride,
+                          .most = k->s->outputs};
+    for (int axis = 0; axis < AXES; axis++)
+        patch.origin[axis] = axis == AXIS_C ? channel : k->origin[part][axis];
+    return patch;
+}
+
+static ptx_val output_value(const struct tile_kernel *k, const struct channel_terms *terms,
+                            struct element e, ptx_val sum)
 {
     ptx_builder *b = k->b;
     const struct epilogue *epilogue = &k->s->epilogue;
-    struct patch patch = {arg_tensor(b, k->args, "y"), .spacing = k->s->window.stride,
-                          .most = k->s->outputs};
-    struct channel_terms terms = epilogue_channel(b, k->args, epilogue, channel,
-                                                  tensor_holds(b, &patch.tensor, AXIS_C, channel));
+    int last = spec_pieces(k->s) - 1;
+    if (last) {
+        e.exists = ptx_and(b, e.exists, ptx_ne(b, k->piece, ptx_int(0)));
+        sum = ptx_add(b, sum, real_value(b, read_element(k, e)));
+    }
+    ptx_val value = epilogue_value(b, epilogue, terms, sum);
+    return ptx_select(b, ptx_eq(b, k->piece, ptx_int(last)), epilogue_round(b, epilogue, &value, 1),
+                      sum);
+}
+
+void write_output(const struct tile_kernel *k, const struct butterfly *f, ptx_val channel)
+{
+    ptx_builder *b = k->b;
     for (int part = 0; part < 2; part++) {
-        for (int axis = 0; axis < AXES; axis++)
-            patch.origin[axis] = axis == AXIS_C ? channel : k->origin[part][axis];
+        struct patch patch = output_patch(k, part, channel);
+        struct channel_terms terms = epilogue_channel(
+            b, k->args, &k->s->epilogue, channel, tensor_holds(b, &patch.tensor, AXIS_C, channel));
+        struct element elements[MAX_RADIX];
+        ptx_val values[MAX_RADIX];
         for (int m = 0; m < f->radix; m++) {
-            struct element e = element_under(k, &patch, f, m);
-            ptx_val sum = real_value(b, part ? f->points[m].im : f->points[m].re);
-            ptx_val value = epilogue_value(b, epilogue, &terms, sum);
-            if (!never_exists(e))
-                ptx_store_if(b, e.exists, e.at, epilogue_round(b, epilogue, &value, 1));
+            elements[m] = element_under(k, &patch, f, m);
+            values[m] = output_value(k, &terms, elements[m],
+                                     real_value(b, part ? f->points[m].im : f->points[m].re));
         }
+        for (int m = 0; m < f->radix; m++)
+            if (!never_exists(elements[m]))
+                ptx_store_if(b, elements[m].exists, elements[m].at, values[m]);
     }
 }

@@ -10,11 +10,12 @@
 enum { WARP = 32, SCHEDULERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128 };
 enum { MOST_CHANNELS = 32, MOST_RESIDENT = 16 };
 
-#define L2_BYTES_PER_CLOCK 36.0
-#define LOAD_LATENCY       900.0
-#define PASS_LATENCY       150.0
-#define BLOCK_LATENCY      800.0
-#define CLOCKS_PER_ISSUE   2.0 /* of one warp on its own */
+#define L2_BYTES_PER_CLOCK 64.0
+#define LOAD_LATENCY       1200.0
+#define PASS_LATENCY       100.0
+#define BLOCK_LATENCY      1200.0
+#define UNPRUNED           0.9 /* the share of the counted instructions that a kernel keeps */
+#define PARTIAL_SECTOR     3.0 /* what one costs, in whole sectors */
 
 static const int thread_counts[] = {32, 64, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768};
 
@@ -23,26 +24,19 @@ static bool is_round_trip(const struct tile_job *job)
     return job->uses == (READS_INPUT | WRITES_OUTPUT);
 }
 
-static int registers(const struct transform *t, const struct tile_job *job)
+static int registers(const struct conv_problem *p, const struct transform *t,
+                     const struct tile_job *job)
 {
-    enum { OTHERS = 24, FOR_CHANNELS = 16, FOR_PIECES = 40 };
+    enum { OTHERS = 24, FOR_ADDRESSES = 16, FOR_PIECES = 40 };
     int64_t widest = MAX_RADIX / 4;
     for (int pass = 0; pass < t->passes; pass++)
         widest = max64(widest, t->radix[pass]);
     int words = (int)widest * point_bytes(t) / 4;
     if (!is_round_trip(job))
-        return words * 3 / 2 + OTHERS + FOR_CHANNELS / 2;
-    return words * 7 / 4 + OTHERS + (t->channels > 1 ? FOR_CHANNELS : 0) +
+        return words * 3 / 2 + OTHERS + FOR_ADDRESSES / 2;
+    bool strided = p->window.stride[AXIS_H] > 1 || p->window.stride[AXIS_W] > 1;
+    return words * 7 / 4 + OTHERS + (t->channels > 1 || strided ? FOR_ADDRESSES : 0) +
            (job->trips > 1 ? FOR_PIECES : 0);
-}
-
-/* Issue slots that one floating-point instruction takes up. */
-static double arithmetic_cost(ptx_type type, int sm)
-{
-    bool for_servers = sm == 70 || sm == 80 || sm == 90 || sm == 100;
-    if (type == PTX_F32)
-        return sm > 80 ? 1 : 2;
-    return !for_servers ? 64 : sm >= 90 ? 2 : 4;
 }
 
 static double arithmetic_per_point(const struct transform *t, int pass)
@@ -62,7 +56,8 @@ struct demand {
 static void add_access(struct demand *d, int bytes, int64_t run, bool aligned)
 {
     double length = (double)min64(run, WARP * bytes), runs = WARP * bytes / length;
-    double moved = length < SECTOR_BYTES ? SECTOR_BYTES : length + (aligned ? 0 : SECTOR_BYTES / 2);
+    double moved = length < SECTOR_BYTES ? PARTIAL_SECTOR * SECTOR_BYTES
+                                         : length + (aligned ? 0 : SECTOR_BYTES / 2);
     d->data_path += runs * (length < LINE_BYTES ? 1 : length / LINE_BYTES + !aligned);
     d->l2 += runs * moved / L2_BYTES_PER_CLOCK;
 }
@@ -74,9 +69,9 @@ static struct demand pass_demand(const struct transform *t, const struct tile_jo
     int size = ptx_type_size(t->type), ways = is_round_trip(job) ? 2 : 1;
     int exchanges = ways * ((pass > 0) + (pass < t->passes - 1));
     struct demand d = {
-        .instructions =
-            exchanges + ways * (arithmetic_per_point(t, pass) * arithmetic_cost(t->type, sm) +
-                                (double)INDEXING / t->radix[pass]),
+        .instructions = exchanges + ways * (arithmetic_per_point(t, pass) * WARP * SCHEDULERS /
+                                                fma_rate(sm, t->type) +
+                                            (double)INDEXING / t->radix[pass]),
         .data_path = (double)exchanges * WARP * point_bytes(t) / LINE_BYTES,
     };
     int64_t row = min64(pass_stride(t, 0), transform_length(t, AXIS_W));
@@ -110,9 +105,15 @@ double job_floor_us(const struct conv_problem *p, const struct transform *shape,
     for (int pass = 0; pass < shape->passes; pass++)
         instructions += pass_demand(shape, job, pass, target->sm).instructions;
     double points = (double)job->tiles * (double)job->channels * transform_points(shape);
-    double clocks =
-        (double)job->trips * points * instructions / (WARP * SCHEDULERS * target->sm_count);
+    double clocks = (double)job->trips * points * instructions * UNPRUNED /
+                    (WARP * SCHEDULERS * target->sm_count);
     return LAUNCH_US + overlapped(clocks / CLOCKS_PER_US, job_memory_us(p, shape, job, target));
+}
+
+static double slowest(const struct demand *clocks)
+{
+    double memory = clocks->data_path > clocks->l2 ? clocks->data_path : clocks->l2;
+    return clocks->instructions > memory ? clocks->instructions : memory;
 }
 
 /* The clocks of the busiest SM. */
@@ -126,16 +127,17 @@ static double job_clocks(const struct transform *t, const struct tile_job *job,
         int radix = t->radix[pass], count = t->channels * transform_points(t) / radix;
         double warps = (double)ceil_div(count, WARP), turns = (double)ceil_div(count, t->threads);
         double latency = d->l2 ? LOAD_LATENCY : PASS_LATENCY;
-        busy.instructions += warps * radix * d->instructions / SCHEDULERS;
-        busy.data_path += warps * radix * d->data_path;
-        busy.l2 += warps * radix * d->l2;
-        alone += warps * radix * overlapped(d->instructions / SCHEDULERS, d->l2 + d->data_path) +
-                 turns * (latency + radix * d->instructions * CLOCKS_PER_ISSUE / 2);
+        struct demand all = {warps * radix * d->instructions * UNPRUNED / SCHEDULERS,
+                             warps * radix * d->data_path, warps * radix * d->l2};
+        busy.instructions += all.instructions;
+        busy.data_path += all.data_path;
+        busy.l2 += all.l2;
+        all.instructions *= (double)SCHEDULERS / (double)min64(SCHEDULERS, t->threads / WARP);
+        alone += slowest(&all) + turns * latency;
     }
     int64_t turns = ceil_div(job->tiles * ceil_div(job->channels, t->channels), target->sm_count);
     double together = (double)min64(turns, t->resident);
-    double each = overlapped(overlapped(busy.instructions, busy.data_path), busy.l2);
-    return (double)turns / together * overlapped(together * each, alone);
+    return (double)turns / together * overlapped(together * slowest(&busy), alone);
 }
 
 static bool has_channels_inner(const struct conv_problem *p, const struct tile_job *job)
@@ -146,8 +148,8 @@ static bool has_channels_inner(const struct conv_problem *p, const struct tile_j
     return v->extent[AXIS_C] > 1 && llabs(v->stride[AXIS_C]) < llabs(v->stride[AXIS_W]);
 }
 
-static void try_threads(struct transform t, const struct tile_job *job, const ptx_target *target,
-                        struct fitted *best)
+static void try_threads(const struct conv_problem *p, struct transform t,
+                        const struct tile_job *job, const ptx_target *target, struct fitted *best)
 {
     struct demand demands[MAX_PASSES];
     for (int pass = 0; pass < t.passes; pass++)
@@ -155,7 +157,7 @@ static void try_threads(struct transform t, const struct tile_job *job, const pt
     for (int i = 0; i < COUNT_OF(thread_counts); i++) {
         t.threads = thread_counts[i];
         t.resident = (int32_t)min64(
-            resident_blocks(target, t.threads, registers(&t, job), transform_shared_bytes(&t)),
+            resident_blocks(target, t.threads, registers(p, &t, job), transform_shared_bytes(&t)),
             MOST_RESIDENT);
         double us = t.resident ? job_clocks(&t, job, demands, target) / CLOCKS_PER_US : 0;
         if (us && (!best->microseconds || us < best->microseconds))
@@ -171,7 +173,7 @@ struct fitted fit_blocks(const struct conv_problem *p, const struct transform *s
     t.channels_inner = has_channels_inner(p, job);
     for (t.channels = 1; t.channels <= MOST_CHANNELS && t.channels < 2 * job->channels;
          t.channels *= 2)
-        try_threads(t, job, target, &best);
+        try_threads(p, t, job, target, &best);
     best.microseconds = LAUNCH_US + overlapped((double)job->trips * best.microseconds,
                                                job_memory_us(p, shape, job, target));
     return best;

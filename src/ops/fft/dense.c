@@ -83,16 +83,25 @@ static double launches(const struct conv_problem *p, const struct dense_config *
     return (double)(stage == FILTER ? slices : stage == INPUT && chunks == 1 ? 1 : slices * chunks);
 }
 
-/* Leaves out the product's arithmetic. */
+/* Tensor cores at best double the rate of fused multiply-adds, or for TF32 make it eightfold. */
+static double least_arithmetic_us(const struct conv_problem *p, const struct dense_config *c,
+                                  const ptx_target *target)
+{
+    struct conv_problem product = product_of(p, c);
+    double rate = (p->math == PTX_TF32 ? 8 : 2) * fma_rate(target->sm, p->x.type);
+    return conv_flops(&product) / 2 / (rate * target->sm_count * CLOCKS_PER_US);
+}
+
 static double floor_us(const struct conv_problem *p, const struct dense_config *c,
                        const ptx_target *target)
 {
-    double transforms = 0, product = LAUNCH_US;
+    double transforms = 0, moving = 0;
     for (enum stage stage = FILTER; stage < STAGES; stage++) {
         struct tile_job job = job_of(p, c, stage);
         transforms += launches(p, c, stage) * job_floor_us(p, &c->shape, &job, target);
-        product += memory_us(target, job.spectrum_bytes);
+        moving += memory_us(target, job.spectrum_bytes);
     }
+    double product = LAUNCH_US + overlapped(moving, least_arithmetic_us(p, c, target));
     return transforms + launches(p, c, OUTPUT) * product;
 }
 

@@ -270,22 +270,32 @@ static ptx_val output_value(const struct tile_kernel *k, const struct channel_te
                       sum);
 }
 
+/* A few values at a time are finished before any is stored, so that their loads overlap. */
+static void write_part(const struct tile_kernel *k, const struct butterfly *f, ptx_val channel,
+                       int part)
+{
+    enum { TOGETHER = 8 };
+    ptx_builder *b = k->b;
+    struct patch patch = output_patch(k, part, channel);
+    struct channel_terms terms = epilogue_channel(b, k->args, &k->s->epilogue, channel,
+                                                  tensor_holds(b, &patch.tensor, AXIS_C, channel));
+    for (int first = 0; first < f->radix; first += TOGETHER) {
+        struct element elements[TOGETHER];
+        ptx_val values[TOGETHER];
+        int count = (int)min64(TOGETHER, f->radix - first);
+        for (int i = 0; i < count; i++) {
+            struct point z = f->points[first + i];
+            elements[i] = element_under(k, &patch, f, first + i);
+            values[i] = output_value(k, &terms, elements[i], real_value(b, part ? z.im : z.re));
+        }
+        for (int i = 0; i < count; i++)
+            if (!never_exists(elements[i]))
+                ptx_store_if(b, elements[i].exists, elements[i].at, values[i]);
+    }
+}
+
 void write_output(const struct tile_kernel *k, const struct butterfly *f, ptx_val channel)
 {
-    ptx_builder *b = k->b;
-    for (int part = 0; part < 2; part++) {
-        struct patch patch = output_patch(k, part, channel);
-        struct channel_terms terms = epilogue_channel(
-            b, k->args, &k->s->epilogue, channel, tensor_holds(b, &patch.tensor, AXIS_C, channel));
-        struct element elements[MAX_RADIX];
-        ptx_val values[MAX_RADIX];
-        for (int m = 0; m < f->radix; m++) {
-            elements[m] = element_under(k, &patch, f, m);
-            values[m] = output_value(k, &terms, elements[m],
-                                     real_value(b, part ? f->points[m].im : f->points[m].re));
-        }
-        for (int m = 0; m < f->radix; m++)
-            if (!never_exists(elements[m]))
-                ptx_store_if(b, elements[m].exists, elements[m].at, values[m]);
-    }
+    write_part(k, f, channel, 0);
+    write_part(k, f, channel, 1);
 }

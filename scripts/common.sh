@@ -55,10 +55,14 @@ fetch_libraries() (
     trap 'rm -rf "$scratch"' EXIT
     mkdir -p "$scratch/lists/partial" "$deps"
     cd "$scratch"
-    apt=(apt-get -qq -o Dir::State::Lists="$scratch/lists" -o Dir::Cache="$scratch"
+    options=(-o Dir::State::Lists="$scratch/lists" -o Dir::Cache="$scratch"
         -o APT::Sandbox::User="$(id -un)")
-    "${apt[@]}" update
-    "${apt[@]}" download libcmocka0 libcmocka-dev libstb0 libstb-dev
+    apt-get -qq "${options[@]}" update
+    # The names of the libraries' own packages differ between releases.
+    headers=(libcmocka-dev libstb-dev)
+    mapfile -t libraries < <(apt-cache "${options[@]}" depends "${headers[@]}" |
+        awk '$1 == "Depends:" && $2 ~ /^lib(cmocka|stb)/ { print $2 }')
+    apt-get -qq "${options[@]}" download "${headers[@]}" "${libraries[@]}"
     for package in *.deb; do
         dpkg -x "$package" "$deps"
     done

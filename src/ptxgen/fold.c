@@ -18,6 +18,11 @@ static uint64_t shift_right(ptx_val x, uint64_t count)
     return count > 63 ? fill : ((uint64_t)const_value(x) ^ fill) >> count ^ fill;
 }
 
+static uint64_t high_product(ptx_val x, ptx_val y)
+{
+    return (uint64_t)const_value(x) * (uint64_t)const_value(y) >> 32;
+}
+
 static uint64_t quotient(ptx_val x, ptx_val y)
 {
     if (!is_signed(x.type))
@@ -33,7 +38,7 @@ static ptx_val evaluate(enum op op, ptx_val x, ptx_val y, ptx_val z)
     case OP_ADD:    return ptx_const(x.type, x.bits + y.bits);
     case OP_SUB:    return ptx_const(x.type, x.bits - y.bits);
     case OP_MUL:    return ptx_const(x.type, x.bits * y.bits);
-    case OP_MUL_HI: return ptx_const(x.type, (uint64_t)const_value(x) * (uint64_t)const_value(y) >> 32);
+    case OP_MUL_HI: return ptx_const(x.type, high_product(x, y));
     case OP_MAD:    return ptx_const(x.type, x.bits * y.bits + z.bits);
     case OP_DIV:    return ptx_const(x.type, quotient(x, y));
     case OP_REM:    return ptx_const(x.type, x.bits - quotient(x, y) * y.bits);

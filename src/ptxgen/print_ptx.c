@@ -54,6 +54,11 @@ static void print_move(struct printer *p, ptx_val to, ptx_val from)
              bits_operand(p, from, i).text);
 }
 
+static void print_named(struct printer *p, ptx_val to, const char *prefix, const char *name)
+{
+    line(p, "mov.u32 %s, %s%s;", bits_operand(p, to, 0).text, prefix, name);
+}
+
 static void print_select(struct printer *p, const struct statement *s)
 {
     for (int i = 0; i < word_count(s->result.type); i++)
@@ -262,8 +267,8 @@ static void print_node(struct printer *p, uint32_t index)
     case OP_VAR:
     case OP_GET:     print_move(p, s.result, s.args[0]); break;
     case OP_SET:     print_move(p, s.args[0], s.args[1]); break;
-    case OP_SPECIAL: line(p, "mov.u32 %s, %%%s;", bits_operand(p, s.result, 0).text, node->text); break;
-    case OP_SHARED:  line(p, "mov.u32 %s, %s;", bits_operand(p, s.result, 0).text, node->text); break;
+    case OP_SPECIAL: print_named(p, s.result, "%", node->text); break;
+    case OP_SHARED:  print_named(p, s.result, "", node->text); break;
     case OP_BARRIER: line(p, "bar.sync 0;"); break;
     case OP_COMMENT: text_add(&p->body, "\n"); line(p, "// %s", node->text); break;
     case OP_TEXT_PURE:

@@ -70,7 +70,7 @@ static ptx_conv_desc within(int tiles, ptx_layout layout)
 {
     ptx_conv_desc desc = same_problem(3, 8, ptx_dims2(5, 6), 8, 3);
     desc.groups = 2;
-    desc.workspace_limit = (uint64_t)(FILTER_BYTES + SLACK + tiles * TILE_BYTES);
+    desc.workspace_limit = FILTER_BYTES + SLACK + (uint64_t)tiles * TILE_BYTES;
     return by_winograd(desc, PTX_F32, layout);
 }
 

@@ -22,7 +22,8 @@
 #define COUNT_OF(array)                  (sizeof(array) / sizeof *(array))
 #define assert_ok(call)                  assert_result(call, CUDA_SUCCESS, "")
 #define assert_result(call, code, words) check_result(call, code, words, __FILE__, __LINE__)
-#define SIM_TEST(name)                   cmocka_unit_test_setup_teardown(name, harness_open, harness_close)
+
+#define SIM_TEST(name) cmocka_unit_test_setup_teardown(name, harness_open, harness_close)
 
 enum { BUFFER_BYTES = 1 << 15, SHARED_BYTES = 1 << 14 };
 

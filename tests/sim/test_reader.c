@@ -1,6 +1,7 @@
 /* Text that is malformed, or too new for its target, is refused with its line. */
 #include "harness.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void malformed_statements_are_refused_with_their_line(void **state)
@@ -74,13 +75,14 @@ static void load_or_refuse(const char *source)
 static void damaged_text_never_crashes(void **state)
 {
     (void)state;
-    char source[2048];
-    strcpy(source, module_text("L: @!%p0 mov.b64 {%r0, _}, %d1; { .shared .b8 a[4]; "
-                               "st.shared.v2.f32 [a+-4], {0f00000000, %f1}; } bra L;"
-                               "cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::"
-                               "complete_tx::bytes [%s], [%map, {0, 1, 2}], [%s], {%h0};"
-                               "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f0, %f1, %f2, "
-                               "%f3}, %d0, %d1, 1, 1, -1, 0, 1;"));
+    char *source =
+        strdup(module_text("L: @!%p0 mov.b64 {%r0, _}, %d1; { .shared .b8 a[4]; "
+                           "st.shared.v2.f32 [a+-4], {0f00000000, %f1}; } bra L;"
+                           "cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::"
+                           "complete_tx::bytes [%s], [%map, {0, 1, 2}], [%s], {%h0};"
+                           "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f0, %f1, %f2, "
+                           "%f3}, %d0, %d1, 1, 1, -1, 0, 1;"));
+    assert_non_null(source);
     for (char *at = source; *at; at++) {
         char original = *at;
         for (const char *c = "{}[,;.9% "; (*at = *c); c++)
@@ -88,6 +90,7 @@ static void damaged_text_never_crashes(void **state)
         load_or_refuse(source); /* cut short here */
         *at = original;
     }
+    free(source);
 }
 
 int main(void)

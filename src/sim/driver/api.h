@@ -93,11 +93,11 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream);
 CUresult cuGraphExecDestroy(CUgraphExec executable);
 CUresult cuGraphDestroy(CUgraph graph);
 
-CUresult cuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *address,
+CUresult cuTensorMapEncodeTiled(void *out, int type, uint32_t rank, void *address,
                                 const uint64_t *extents, const uint64_t *strides,
                                 const uint32_t *box, const uint32_t *steps, int interleave,
                                 int swizzle, int l2_promotion, int fill);
-CUresult cuTensorMapEncodeIm2col(void *map, int type, uint32_t rank, void *address,
+CUresult cuTensorMapEncodeIm2col(void *out, int type, uint32_t rank, void *address,
                                  const uint64_t *extents, const uint64_t *strides, const int *lower,
                                  const int *upper, uint32_t channels, uint32_t pixels,
                                  const uint32_t *steps, int interleave, int swizzle,

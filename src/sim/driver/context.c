@@ -19,10 +19,10 @@ static unsigned primary_users;
 CUresult context_check_current(void)
 {
     if (!depth)
-        return fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+        return FAIL(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
     CUcontext handle = stack[depth - 1].handle;
     if (handle_check(handle, CONTEXT) || handle->id != context_current().id)
-        return fail(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the current context has been destroyed");
+        return FAIL(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the current context has been destroyed");
     return CUDA_SUCCESS;
 }
 
@@ -71,7 +71,7 @@ CUresult cuDevicePrimaryCtxRelease_v2(int device)
 {
     TRY(enter(NEEDS_INIT));
     if (device)
-        return fail(CUDA_ERROR_INVALID_DEVICE, "there is only device 0, not %d", device);
+        return FAIL(CUDA_ERROR_INVALID_DEVICE, "there is only device 0, not %d", device);
     pthread_mutex_lock(&primary_lock);
     bool retained = primary_users;
     if (retained && !--primary_users) {
@@ -80,7 +80,7 @@ CUresult cuDevicePrimaryCtxRelease_v2(int device)
     }
     pthread_mutex_unlock(&primary_lock);
     return retained ? CUDA_SUCCESS
-                    : fail(CUDA_ERROR_INVALID_CONTEXT, "the primary context is not retained");
+                    : FAIL(CUDA_ERROR_INVALID_CONTEXT, "the primary context is not retained");
 }
 
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags UNUSED, int device)
@@ -100,7 +100,7 @@ CUresult cuCtxDestroy_v2(CUcontext context)
     bool is_primary = context && context == primary;
     pthread_mutex_unlock(&primary_lock);
     if (is_primary)
-        return fail(CUDA_ERROR_INVALID_CONTEXT, "the primary context can only be released");
+        return FAIL(CUDA_ERROR_INVALID_CONTEXT, "the primary context can only be released");
     bool is_current = depth && stack[depth - 1].handle == context;
     TRY(handle_free(context, CONTEXT));
     depth -= is_current;

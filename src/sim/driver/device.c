@@ -36,11 +36,11 @@ CUresult device_gpu(int device, const Gpu **gpu)
 {
     int sm = played_sm();
     if (device)
-        return fail(CUDA_ERROR_INVALID_DEVICE, "there is only device 0, not %d", device);
+        return FAIL(CUDA_ERROR_INVALID_DEVICE, "there is only device 0, not %d", device);
     for (*gpu = gpus; *gpu < gpus + COUNT_OF(gpus); ++*gpu)
         if ((*gpu)->sm == sm)
             return CUDA_SUCCESS;
-    return fail(CUDA_ERROR_NO_DEVICE,
+    return FAIL(CUDA_ERROR_NO_DEVICE,
                 "the simulator cannot play sm_%d; it plays 70, 75, 80, 86, 87, 89, 90, 100, 103, "
                 "110, 120 and 121",
                 sm);
@@ -99,5 +99,5 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, int device)
             return CUDA_SUCCESS;
         }
     }
-    return fail(CUDA_ERROR_INVALID_VALUE, "device attribute %d is not simulated", attribute);
+    return FAIL(CUDA_ERROR_INVALID_VALUE, "device attribute %d is not simulated", attribute);
 }

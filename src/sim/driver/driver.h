@@ -1,4 +1,4 @@
-/* What the entry points share. Each starts with enter(), and explains any failure through fail().
+/* What the entry points share. Each starts with enter(), and explains any failure through FAIL().
  * Handles are looked up before they are used, so a stale one is an error and not a crash. */
 #ifndef SIM_DRIVER_H
 #define SIM_DRIVER_H
@@ -8,6 +8,8 @@
 
 #include <stdatomic.h>
 
+/* Sets this thread's report and gives the code. */
+#define FAIL(code, ...) (set_report(__VA_ARGS__), (code))
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         CUresult result_ = (call);                                                                 \
@@ -15,12 +17,8 @@
             return result_;                                                                        \
     } while (0)
 #define REQUIRE(condition, ...)                                                                    \
-    TRY((condition) ? CUDA_SUCCESS : fail(CUDA_ERROR_INVALID_VALUE, __VA_ARGS__))
-#define REQUIRE_POINTER(pointer)                                                                   \
-    do {                                                                                           \
-        if (!(pointer))                                                                            \
-            return fail(CUDA_ERROR_INVALID_VALUE, #pointer " is NULL");                            \
-    } while (0)
+    TRY((condition) ? CUDA_SUCCESS : FAIL(CUDA_ERROR_INVALID_VALUE, __VA_ARGS__))
+#define REQUIRE_POINTER(pointer) REQUIRE(pointer, #pointer " is NULL")
 
 typedef struct {
     int sm, sm_count, shared_kib_per_block, shared_kib_per_sm, l2_mib, memory_mhz, bus_bits;
@@ -68,8 +66,7 @@ typedef enum {
 } HandleKind;
 
 CUresult enter(Need need);
-CUresult fail(CUresult code, const char *format, ...) PRINTF(2, 3);
-CUresult out_of_memory(void);
+void set_report(const char *format, ...) PRINTF(1, 2);
 int played_sm(void);
 /* Sets a launch's seed and timeout. */
 void apply_settings(Launch *launch);
@@ -79,6 +76,11 @@ uint64_t new_id(void);
 void *handle_new(HandleKind kind, size_t size);
 CUresult handle_check(const void *handle, HandleKind kind);
 CUresult handle_free(void *handle, HandleKind kind);
+
+static inline CUresult out_of_memory(void)
+{
+    return FAIL(CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory");
+}
 
 /* device.c */
 CUresult device_gpu(int device, const Gpu **gpu);

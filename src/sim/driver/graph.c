@@ -62,7 +62,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream)
         const Work *step = &executable->steps.items[i];
         if (step->kind == LAUNCH &&
             (handle_check(step->function, FUNCTION) || step->function->id != step->function_id))
-            return fail(CUDA_ERROR_INVALID_HANDLE,
+            return FAIL(CUDA_ERROR_INVALID_HANDLE,
                         "the module of the graph's step %zu has been unloaded", i);
         TRY(stream_submit(stream, step));
     }

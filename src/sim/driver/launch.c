@@ -39,7 +39,7 @@ static CUresult check_block(const Launch *l)
             "kernel %s: a block of %ux%ux%u breaks .reqntid %u,%u,%u", k->name, XYZ(l->block),
             XYZ(k->required_threads));
     if (round_up(threads, WARP_SIZE) * k->max_registers > REGISTERS_PER_SM)
-        return fail(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+        return FAIL(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
                     "kernel %s: %ux%ux%u threads of %u registers do not fit an SM", k->name,
                     XYZ(l->block), k->max_registers);
     return CUDA_SUCCESS;
@@ -56,7 +56,7 @@ static CUresult check_grid(const Launch *l, const Function *function)
     if (!within(cluster, (Dim3){most, most, most}) || volume(cluster) > most ||
         grid.x % cluster.x || grid.y % cluster.y || grid.z % cluster.z ||
         !meets(cluster, l->kernel->required_cluster))
-        return fail(CUDA_ERROR_INVALID_CLUSTER_SIZE,
+        return FAIL(CUDA_ERROR_INVALID_CLUSTER_SIZE,
                     "kernel %s: a cluster of %ux%ux%u must have at most %u blocks, divide the grid "
                     "of %ux%ux%u, and match any .reqnctapercluster",
                     l->kernel->name, XYZ(cluster), most, XYZ(grid));
@@ -71,7 +71,7 @@ static CUresult read_attributes(const CUlaunchConfig *config, const Gpu *gpu, La
         if (a->id == CU_LAUNCH_CLUSTER)
             launch->cluster = (Dim3){a->value[0], a->value[1], a->value[2]};
         else if (a->id == CU_LAUNCH_PROGRAMMATIC && a->value[0] && gpu->sm < FIRST_SM_WITH_CLUSTERS)
-            return fail(CUDA_ERROR_NOT_SUPPORTED, "sm_%d has no programmatic dependent launch",
+            return FAIL(CUDA_ERROR_NOT_SUPPORTED, "sm_%d has no programmatic dependent launch",
                         gpu->sm);
         else
             REQUIRE(a->id == CU_LAUNCH_IGNORE || a->id == CU_LAUNCH_PROGRAMMATIC,
@@ -121,7 +121,7 @@ CUresult kernel_run(const Work *work)
     launch.memory = memory_pin();
     bool ok = launch_run(&launch, &failure);
     memory_unpin();
-    return ok ? CUDA_SUCCESS : fail(failure.code, "%s", failure.text);
+    return ok ? CUDA_SUCCESS : FAIL(failure.code, "%s", failure.text);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments,
@@ -132,7 +132,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     REQUIRE(!extra, "arguments in `extra` are not simulated");
     TRY(handle_check(function, FUNCTION));
     if (function->context.id != context_current().id)
-        return fail(CUDA_ERROR_INVALID_HANDLE, "kernel %s was loaded in another context",
+        return FAIL(CUDA_ERROR_INVALID_HANDLE, "kernel %s was loaded in another context",
                     function->kernel->name);
     Work work = {LAUNCH, .function = function, .function_id = function->id,
                  .size = function->kernel->parameter_bytes};

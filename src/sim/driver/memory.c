@@ -51,7 +51,7 @@ static CUresult add_range(Range range)
     CUresult result = CUDA_SUCCESS;
     pthread_rwlock_wrlock(&lock);
     if (ranges_overlap(&memory, range))
-        result = fail(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED,
+        result = FAIL(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED,
                       "the %" PRIu64 " bytes at 0x%" PRIx64 " overlap registered memory",
                       range.size, range.start);
     else if (!ranges_add(&memory, range))
@@ -82,7 +82,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
                       ? aligned_alloc(ALIGNMENT, round_up(size + GAP, ALIGNMENT))
                       : NULL;
     if (!start)
-        return fail(CUDA_ERROR_OUT_OF_MEMORY, "%zu bytes are more than the simulator has left",
+        return FAIL(CUDA_ERROR_OUT_OF_MEMORY, "%zu bytes are more than the simulator has left",
                     size);
     memset(start, POISON, size);
     CUresult result = add_range((Range){(uintptr_t)start, size, ALLOCATED});
@@ -128,7 +128,7 @@ CUresult cuMemHostUnregister(void *start)
 {
     TRY(enter(NEEDS_CONTEXT));
     if (!remove_range((uintptr_t)start, REGISTERED))
-        return fail(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "no registered range starts at %p",
+        return FAIL(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "no registered range starts at %p",
                     start);
     return CUDA_SUCCESS;
 }

@@ -36,7 +36,7 @@ static CUresult fill(Module *module, const char *text)
 {
     Failure failure;
     if (!program_read(&module->program, text, context_current().gpu->sm, &failure))
-        return fail(failure.code, "%s", failure.text);
+        return FAIL(failure.code, "%s", failure.text);
     for (size_t i = 0; i < module->program.count; i++)
         TRY(add_function(module, &module->program.items[i]));
     return CUDA_SUCCESS;
@@ -109,7 +109,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
             return CUDA_SUCCESS;
         }
     }
-    return fail(CUDA_ERROR_NOT_FOUND, "the module has no kernel named %s", name);
+    return FAIL(CUDA_ERROR_NOT_FOUND, "the module has no kernel named %s", name);
 }
 
 static CUresult allow_shared(Function *function, int bytes)

@@ -42,29 +42,23 @@ static void read_environment(void)
     failure_code = CUDA_ERROR_UNKNOWN;
 }
 
-CUresult fail(CUresult code, const char *format, ...)
+void set_report(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     vsnprintf(last_failure.text, sizeof last_failure.text, format, args);
     va_end(args);
-    return code;
-}
-
-CUresult out_of_memory(void)
-{
-    return fail(CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory");
 }
 
 CUresult enter(Need need)
 {
     pthread_once(&environment_once, read_environment);
     if (malformed_variable)
-        return fail(CUDA_ERROR_INVALID_VALUE, "%s must be a whole number", malformed_variable);
+        return FAIL(CUDA_ERROR_INVALID_VALUE, "%s must be a whole number", malformed_variable);
     if (++call_count == failing_call && failure_code)
-        return fail((CUresult)failure_code, "the simulator was asked to fail this call");
+        return FAIL((CUresult)failure_code, "the simulator was asked to fail this call");
     if (need >= NEEDS_INIT && !initialised)
-        return fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
+        return FAIL(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
     return need == NEEDS_CONTEXT ? context_check_current() : CUDA_SUCCESS;
 }
 
@@ -108,7 +102,7 @@ static CUresult find_handle(const void *handle, HandleKind kind, bool removes)
         ranges_remove(&handles, range);
     pthread_mutex_unlock(&handles_lock);
     CUresult code = kind == CONTEXT ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_INVALID_HANDLE;
-    return found ? CUDA_SUCCESS : fail(code, "%p is not a live %s", handle, names[kind]);
+    return found ? CUDA_SUCCESS : FAIL(code, "%p is not a live %s", handle, names[kind]);
 }
 
 CUresult handle_check(const void *handle, HandleKind kind)

@@ -54,7 +54,7 @@ static bool spoil_captures(bool (*forbids)(const Stream *))
 CUresult refuse_during_capture(const char *what)
 {
     if (spoil_captures(forbids_unsafe_calls))
-        return fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "%s is not allowed during a capture",
+        return FAIL(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "%s is not allowed during a capture",
                     what);
     return CUDA_SUCCESS;
 }
@@ -64,7 +64,7 @@ static CUresult use(CUstream stream, bool *capturing)
 {
     *capturing = false;
     if ((uintptr_t)stream < PER_THREAD_STREAM && spoil_captures(forbids_legacy_stream))
-        return fail(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+        return FAIL(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
                     "the legacy stream cannot be used while a blocking stream captures");
     if (is_default(stream))
         return CUDA_SUCCESS;
@@ -77,7 +77,7 @@ static CUresult use(CUstream stream, bool *capturing)
 
 static CUresult spoiled_capture(void)
 {
-    return fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "a forbidden call has spoiled the capture");
+    return FAIL(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "a forbidden call has spoiled the capture");
 }
 
 CUresult stream_submit(CUstream stream, const Work *work)
@@ -136,7 +136,7 @@ CUresult cuStreamSynchronize(CUstream stream)
     pthread_mutex_lock(&capture_lock);
     stream->spoiled = true;
     pthread_mutex_unlock(&capture_lock);
-    return fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a capturing stream cannot be synchronised");
+    return FAIL(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a capturing stream cannot be synchronised");
 }
 
 CUresult cuStreamBeginCapture_v2(CUstream stream, int mode)
@@ -146,10 +146,10 @@ CUresult cuStreamBeginCapture_v2(CUstream stream, int mode)
     REQUIRE(mode >= CU_CAPTURE_GLOBAL && mode <= CU_CAPTURE_RELAXED, "there is no capture mode %d",
             mode);
     if (is_default(stream))
-        return fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a default stream cannot capture");
+        return FAIL(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a default stream cannot capture");
     TRY(use(stream, &capturing));
     if (capturing)
-        return fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is already capturing");
+        return FAIL(CUDA_ERROR_ILLEGAL_STATE, "the stream is already capturing");
     pthread_mutex_lock(&capture_lock);
     *stream =
         (Stream){stream->blocking, true, false, mode, pthread_self(), {{0}}, capturing_streams};
@@ -164,7 +164,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
     REQUIRE_POINTER(graph);
     TRY(handle_check(stream, STREAM));
     if (!stop_capture(stream))
-        return fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
+        return FAIL(CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
     *graph = stream->spoiled ? NULL : handle_new(GRAPH, sizeof **graph);
     if (!*graph) {
         graph_clear(&stream->captured);
@@ -210,7 +210,7 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
     TRY(handle_check(end, EVENT));
     double from = start->recorded_at, to = end->recorded_at;
     if (!start->timed || !end->timed || from == 0 || to == 0)
-        return fail(CUDA_ERROR_INVALID_HANDLE, "both events must have been recorded, with timing");
+        return FAIL(CUDA_ERROR_INVALID_HANDLE, "both events must have been recorded, with timing");
     *milliseconds = (float)(1e3 * (to - from));
     return CUDA_SUCCESS;
 }

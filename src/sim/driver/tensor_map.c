@@ -31,7 +31,7 @@ static CUresult set_format(TensorMap *map, const Tensor *t)
     REQUIRE(!t->fill || (t->fill == 1 && t->type >= FIRST_REAL_TYPE),
             "fill %d does not suit data type %d", t->fill, t->type);
     if (t->interleave)
-        return fail(CUDA_ERROR_NOT_SUPPORTED, "interleaved tensor maps are not simulated");
+        return FAIL(CUDA_ERROR_NOT_SUPPORTED, "interleaved tensor maps are not simulated");
     map->element_bytes = element_bytes[t->type];
     map->swizzle = (uint8_t)(t->swizzle ? GRAIN << t->swizzle : 0);
     map->fills_nan = (uint8_t)t->fill;
@@ -58,7 +58,7 @@ static CUresult begin(TensorMap *map, const Tensor *t, uint32_t least_rank)
 {
     TRY(enter(NEEDS_CONTEXT));
     if (context_current().gpu->sm < FIRST_SM)
-        return fail(CUDA_ERROR_NOT_SUPPORTED, "sm_%d has no tensor maps",
+        return FAIL(CUDA_ERROR_NOT_SUPPORTED, "sm_%d has no tensor maps",
                     context_current().gpu->sm);
     REQUIRE(t->rank >= least_rank && t->rank <= MAX_RANK, "the rank is %u, outside %u..%d", t->rank,
             least_rank, MAX_RANK);

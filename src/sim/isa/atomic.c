@@ -34,12 +34,10 @@ static uint64_t updated(const Instruction *in, uint64_t old, uint64_t b, uint64_
     }
 }
 
-/* Stores `next` if the place holds `*old`, and otherwise updates `*old`. */
-static bool swap(void *place, unsigned bytes, uint64_t *old, uint64_t next)
+/* Stores `next` if the place holds `old`. Gives what it held. */
+static uint64_t swap(void *place, unsigned bytes, uint64_t old, uint64_t next)
 {
-#define SWAP(Word)                                                                                 \
-    __atomic_compare_exchange_n((Word *)place, (Word *)old, (Word)next, false, __ATOMIC_SEQ_CST,   \
-                                __ATOMIC_SEQ_CST)
+#define SWAP(Word) __sync_val_compare_and_swap((Word *)place, (Word)old, (Word)next)
     return bytes == 8 ? SWAP(uint64_t) : bytes == 4 ? SWAP(uint32_t) : SWAP(uint16_t);
 #undef SWAP
 }
@@ -47,9 +45,12 @@ static bool swap(void *place, unsigned bytes, uint64_t *old, uint64_t next)
 static uint64_t update(const Instruction *in, void *place, uint64_t b, uint64_t c)
 {
     Type type = in->type[0];
-    uint64_t old = 0;
-    while (!swap(place, type_bytes(type), &old, updated(in, extend(old, type), extend(b, type), c)))
-        continue;
+    uint64_t old, found = 0;
+    do {
+        old = found;
+        uint64_t next = updated(in, extend(old, type), extend(b, type), c);
+        found = swap(place, type_bytes(type), old, next);
+    } while (found != old);
     return old;
 }
 

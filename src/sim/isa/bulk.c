@@ -50,12 +50,14 @@ static uint64_t extent_of(const Transfer *t)
 static void aim_load(Transfer *t, uint64_t to, uint64_t barrier, uint16_t alignment)
 {
     unsigned lane = first_lane(t->lanes);
-    t->shared = locate_shared(t->warp, lane, to, (Access){extent_of(t), alignment, SHARED_CLUSTER});
+    Access access = {extent_of(t), alignment, SHARED_CLUSTER};
+    Place destination = locate_shared(t->warp, lane, to, access);
+    memset(place_bytes(destination), POISON, access.size);
+    t->shared = destination;
     t->barrier = mbarrier_locate(t->warp, lane, barrier, SHARED_CLUSTER);
     if (t->barrier.block != t->shared.block)
         fault(t->warp, lane, CUDA_ERROR_ILLEGAL_ADDRESS,
               "the mbarrier is not in the destination's block");
-    memset(place_bytes(t->shared), POISON, extent_of(t));
 }
 
 void transfer_start_load(Transfer *t, const Operand *barrier, const Operand *multicast,

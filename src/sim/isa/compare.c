@@ -48,23 +48,27 @@ static Mask compare_reals(const Warp *w, const Instruction *in, int half)
     return holds_where(in, outcomes);
 }
 
+static Mask combine(Operation op, Mask a, Mask b)
+{
+    if (op == OP_AND)
+        return a & b;
+    return op == OP_OR ? a | b : a ^ b;
+}
+
 /* A second destination gets the opposite result, or for a packed pair that of the high halves. */
 static void run_setp(Warp *w, const Instruction *in)
 {
     Type type = in->type[0];
-    Mask results[2];
+    Mask first;
     if (type_is_real(type))
-        results[0] = compare_reals(w, in, 0);
+        first = compare_reals(w, in, 0);
     else
-        results[0] = type_bytes(type) == 4 ? compare_words(w, in) : compare_integers(w, in);
-    results[1] = element_type(type) != type ? compare_reals(w, in, 1) : ~results[0];
+        first = type_bytes(type) == 4 ? compare_words(w, in) : compare_integers(w, in);
+    Mask second = element_type(type) != type ? compare_reals(w, in, 1) : ~first;
     Operation op = in->mod[MOD_OPERATION];
     Mask other = op ? read_predicate(w, arg(in, 3)) : 0;
     for (int i = 0; i < arg_length(in, 0); i++)
-        write_predicate(w, arg(in, 0) + i,
-                        op == OP_AND  ? results[i] & other
-                        : op == OP_OR ? results[i] | other
-                                      : results[i] ^ other);
+        write_predicate(w, arg(in, 0) + i, combine(op, i ? second : first, other));
 }
 
 static void run_selp(Warp *w, const Instruction *in)

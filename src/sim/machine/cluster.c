@@ -139,9 +139,11 @@ static unsigned rewind_to_wait(Warp *w)
 static _Noreturn void report_stuck(Cluster *c, const char *why)
 {
     char text[400] = "";
-    Warp *first = NULL;
+    Warp *first = c->warps;
+    while (!first->live)
+        first++;
     uint32_t previous_line = 0;
-    for (Warp *w = c->warps; w < c->warps + c->warp_count; w++) {
+    for (Warp *w = first; w < c->warps + c->warp_count; w++) {
         if (!w->live)
             continue;
         unsigned lane = rewind_to_wait(w);
@@ -149,11 +151,9 @@ static _Noreturn void report_stuck(Cluster *c, const char *why)
             continue;
         previous_line = w->in->line;
         size_t used = strlen(text);
-        if (first)
+        if (w != first)
             snprintf(text + used, sizeof text - used, "; warp %u of rank %u is at line %u",
                      w->index, w->block->rank, w->in->line);
-        else
-            first = w;
         mbarrier_describe(w, lane, text, sizeof text);
     }
     fault(first, first_lane(first->live), CUDA_ERROR_LAUNCH_TIMEOUT, "%s%s", why, text);

@@ -33,7 +33,7 @@ int special_named(const char *name, size_t length)
     for (int source = 0; source < SOURCES; source++) {
         size_t stem = strlen(names[source]);
         bool has_axis = names[source][stem - 1] == '.';
-        if (length != stem + has_axis || memcmp(name, names[source], stem))
+        if (length != stem + has_axis || memcmp(name, names[source], stem) != 0)
             continue;
         int axis = has_axis ? name[stem] - 'x' : 0;
         return axis >= 0 && axis < 3 ? 3 * source + axis : -1;

@@ -140,7 +140,7 @@ static bool fits(const char *opcode, const char *pattern)
     if (!head)
         return false;
     char rest[MAX_OPCODE];
-    strcpy(rest, opcode + head);
+    snprintf(rest, sizeof rest, "%s", opcode + head);
     while (group.start[group.length]) {
         group.start += group.length + 1;
         group.length = strcspn(group.start, " ");

@@ -238,6 +238,9 @@ PTX_API ptx_val ptx_load_or(ptx_builder *b, ptx_val condition, ptx_ptr p, ptx_va
 PTX_API void ptx_store(ptx_builder *b, ptx_ptr p, ptx_val value);
 PTX_API void ptx_store_if(ptx_builder *b, ptx_val condition, ptx_ptr p, ptx_val value);
 
+/* Asks L2 for the line around a place in global memory. */
+PTX_API void ptx_prefetch(ptx_builder *b, ptx_ptr p);
+
 typedef enum ptx_atomic_op {
     PTX_ATOMIC_ADD = 0, /* also on f32 and f64; the rest on 32- and 64-bit integers */
     PTX_ATOMIC_MIN = 1,

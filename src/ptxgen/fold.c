@@ -114,6 +114,17 @@ static ptx_val fold_mad(ptx_builder *b, ptx_val x, ptx_val y, ptx_val z)
     return NO_VALUE;
 }
 
+/* The assembler forgets that a negated 16-bit number can wrap, but not that a product can:
+ * -x  ->  x * -1,  |x|  ->  max(x, -x) */
+static ptx_val fold_short_negation(ptx_builder *b, enum op op, const ptx_val *args)
+{
+    ptx_val minus_one = ptx_const(args[0].type, UINT64_MAX);
+    if (op == OP_SUB)
+        return is_immediate(args[0]) && !args[0].bits ? ptx_mul(b, args[1], minus_one) : NO_VALUE;
+    ptx_val negated = ptx_mul(b, args[0], minus_one);
+    return op == OP_NEG ? negated : ptx_max(b, args[0], negated);
+}
+
 /* x - x  ->  0,  x & x  ->  x,  and so on */
 static ptx_val fold_equal_operands(enum op op, ptx_val x)
 {
@@ -129,6 +140,9 @@ ptx_val fold(ptx_builder *b, enum op op, const ptx_val *args, int count)
         all_constant &= is_immediate(args[i]);
     if (all_constant)
         return evaluate(op, args[0], args[1], args[2]);
+    if (ptx_type_size(args[0].type) == 2 &&
+        (op == OP_NEG || op == OP_ABS || (op == OP_SUB && is_immediate(args[0]))))
+        return fold_short_negation(b, op, args);
     if (op == OP_MAD)
         return fold_mad(b, args[0], args[1], args[2]);
     if (op == OP_NOT && node_if(b, args[0], OP_NOT))

@@ -206,6 +206,13 @@ void ptx_store(ptx_builder *b, ptx_ptr p, ptx_val value)
     ptx_store_if(b, ptx_bool(true), p, value);
 }
 
+void ptx_prefetch(ptx_builder *b, ptx_ptr p)
+{
+    if (check_global(b, __func__, p))
+        add_text(b, OP_TEXT_EFFECT, PTX_NO_TYPE, &p.base, 1, "prefetch.global.L2 [$0+%d];",
+                 p.displacement);
+}
+
 void ptx_atomic(ptx_builder *b, ptx_atomic_op op, ptx_ptr p, ptx_val value, ptx_val *old)
 {
     static const char *const names[] = {"add", "min", "max", "and", "or", "xor", "exch"};

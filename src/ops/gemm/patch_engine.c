@@ -94,6 +94,7 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
         .group_inputs = (int32_t)p->w.extent[AXIS_C],
         .lead = lead_of(p, c),
         .pixel_vector = c->pixel_vector,
+        .prefetches = c->pixel_vector && window_taps(&p->window) == 1 && !tile->planar_columns,
 
     };
     int64_t pitch = specialize ? flat.pitch : round_up(max64(flat.pitch - 4, 1), 32) + 4;

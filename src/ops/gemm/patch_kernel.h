@@ -20,6 +20,7 @@ struct patch_spec {
     int32_t group_inputs;
     int32_t lead;         /* positions before input column 0, at least the low padding */
     int32_t pixel_vector; /* pixels in a load of one channel; 0: channels last, 16 bytes a load */
+    int32_t prefetches;   /* it pays only where loads go through registers, and feed one tap */
     int32_t teams; /* of loaders, which take turns at short patches: 1, or one for each warp */
 };
 

@@ -143,6 +143,32 @@ static void transpose_pixels(const struct loader *l, ptx_val row)
         }
 }
 
+/* With one tap, a team spends its time waiting for memory, so it asks L2 for its next patch too.
+ * Neighbouring lanes share a line of each channel, and so take different channels. */
+static void prefetch_next(struct loader l, ptx_val row)
+{
+    ptx_builder *b = l.b;
+    const struct patch_spec *s = l.s;
+    struct patch_source next = *l.source;
+    ptx_val tiles =
+        ptx_add(b, ptx_div31(b, next.channel, ptx_int(chunk_inputs(&l))), ptx_int(s->teams));
+    next.channel = ptx_mul(b, split_by(b, &tiles, ceil_div(s->group_inputs, chunk_inputs(&l))),
+                           ptx_int(chunk_inputs(&l)));
+    tiles = ptx_mul(b, tiles, ptx_div31(b, ptx_grid_size(b, 0), ptx_int(tiles_across(&s->tiling))));
+    next.origin.pixel = ptx_mad(b, tiles, ptx_int(tile_pixels(&s->tiling.tile)), next.origin.pixel);
+    l.source = &next;
+    struct input_pixel own = find_input(&l, row);
+    for (int first = 0; first < min64(chunk_inputs(&l), s->group_inputs); first += UNITS) {
+        ptx_val channel =
+            ptx_add(b, ptx_and(b, ptx_thread_id(b, 0), ptx_int(UNITS - 1)), ptx_int(first));
+        ptx_ptr line = tensor_step(b, &l.x, ptx_at(b, l.x.base, own.offset), AXIS_C, channel);
+        ptx_if(b, ptx_and(b, own.exists,
+                          ptx_lt(b, ptx_add(b, next.channel, channel), ptx_int(s->group_inputs))));
+        ptx_prefetch(b, line);
+        ptx_end_if(b);
+    }
+}
+
 /* Whole warps take each round. A slot has room for all that they copy with channels last. */
 void load_patch(ptx_builder *b, const struct patch_spec *s, const struct signature *args,
                 const struct patch_source *source, ptx_ptr slot)
@@ -157,6 +183,8 @@ void load_patch(ptx_builder *b, const struct patch_spec *s, const struct signatu
     length =
         ptx_and(b, ptx_add(b, length, ptx_int(32 * vector - 1)), ptx_int(-32 * (int64_t)vector));
     ptx_for(b, &row, ptx_mul(b, thread, ptx_int(vector)), length, ptx_int((int64_t)team * vector));
+    if (s->prefetches)
+        prefetch_next(l, row);
     (planar ? copy_planes : s->pixel_vector ? transpose_pixels : copy_pixels)(&l, row);
     ptx_end_for(b);
     if (planar || !s->pixel_vector) {

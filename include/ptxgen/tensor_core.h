@@ -19,7 +19,10 @@ PTX_API void ptx_stmatrix(ptx_builder *b, ptx_ptr row, ptx_val matrices, bool tr
 
 /* sum (16x8) += a (16xk) * b (kx8), where `type` is PTX_F16, PTX_BF16, PTX_TF32 or PTX_F64 and k
  * follows from the operands' sizes. `a` has twice the bytes of `b`. The four sums are f32 (f64)
- * at (g, 2t), (g, 2t+1), (g+8, 2t) and (g+8, 2t+1). sm_75 has f16 with k = 8 alone. */
+ * at (g, 2t), (g, 2t+1), (g+8, 2t) and (g+8, 2t+1). sm_75 has f16 with k = 8 alone.
+ *
+ * In a loop, give f64 products several sets of sums to take turns on. The assembler of CUDA 13.0
+ * does not make the first product of a turn wait for the last of the turn before. */
 PTX_API void ptx_mma(ptx_builder *b, ptx_type type, const ptx_var sum[4], ptx_val a_fragment,
                      ptx_val b_fragment);
 

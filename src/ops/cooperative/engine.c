@@ -137,7 +137,10 @@ static bool suits_multiplier(const struct product *product)
         if (product->warp_lines[side] < multiplier->line_unit[side] ||
             product->warp_lines[side] > multiplier->most_lines[side])
             return false;
-    return product->warp_lines[ROWS] * product->warp_lines[COLUMNS] <= WARP * MAX_THREAD_SUMS;
+    int sums = product->warp_lines[ROWS] * product->warp_lines[COLUMNS] / WARP;
+    /* See ptx_mma: f64 products into the same sums must be a few apart. */
+    bool too_few = product->math == PTX_F64 && product->on_tensor_cores && sums < 16;
+    return sums <= MAX_THREAD_SUMS && !too_few;
 }
 
 /* Arranges the warps over a tile so that each reads as little as can be. Channels are rounded up to

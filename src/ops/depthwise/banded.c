@@ -280,12 +280,12 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
     bool fits = read <= MAX_READ && instructions <= MAX_PRODUCTS &&
                 c->rows_in_turn * band_blocks(f) <= MAX_FRAGMENTS && registers <= 220;
     return (struct frame_work){
-        .issued = jobs * (turns * (1.3 * instructions + 9.2) +
-                          loaded * (blocks_across(f) > 1 ? 2.8 : 0.41) + 1.1 * fragments +
-                          9.1 * blocks + 37.0),
+        .issued = jobs * (turns * (1.3 * instructions + 8.6) +
+                          loaded * (blocks_across(f) > 1 ? 1.9 : 0.41) + 0.86 * fragments +
+                          10.0 * blocks + 24.0),
         .shared =
-            jobs * (2.8 * loaded * in_conflicts + 0.64 * fragments + 3.3 * blocks * out_conflicts),
-        .arithmetic = jobs * (0.19 * products + turns * instructions),
+            jobs * (2.5 * loaded * in_conflicts + 0.43 * fragments + 4.0 * blocks * out_conflicts),
+        .arithmetic = jobs * (0.26 * products + turns * instructions),
         .registers = fits ? registers : 0,
     };
 }

@@ -168,10 +168,10 @@ static void add_copy(struct frame_work *work, const struct box *box, struct foot
 {
     double trips = (double)box_trips(box) * threads / 32;
     int parts = box->unit[AXIS_C];
-    work->issued += 18.0 * threads / 32 + trips * (async ? 3.5 : 11.0 + 2.1 * parts);
+    work->issued += 13.0 * threads / 32 + trips * (async ? 5.3 : 12.0 + 2.3 * parts);
     /* L1 and shared memory are one array, which serves a line or a conflict-free access a clock. */
     double per_access = print.bytes / (32 * parts * box->unit[AXIS_W] * ptx_type_size(box->type));
-    work->shared += print.bytes / 128 + 1.1 * print.bytes / (print.run < 128 ? print.run : 128) +
+    work->shared += print.bytes / 128 + 1.2 * print.bytes / (print.run < 128 ? print.run : 128) +
                     1.5 * per_access * parts;
 }
 
@@ -193,15 +193,15 @@ static double estimate(const struct conv_problem *p, struct frame *f, struct fra
 
     /* Short runs waste parts of sectors and of DRAM bursts, and halos come again from L2. */
     double tiles = (double)count_tiles(p, f);
-    double fetched = tiles * (in.bytes * (1 + 60.0 / in.run) + out.bytes * (1 + 47.0 / out.run));
-    double memory = memory_us(target, 0.76 * conv_bytes(p) + 0.18 * fetched) * CLOCKS_PER_US;
+    double fetched = tiles * (in.bytes * (1 + 66.0 / in.run) + out.bytes * (1 + 73.0 / out.run));
+    double memory = memory_us(target, 0.76 * conv_bytes(p) + 0.17 * fetched) * CLOCKS_PER_US;
     double turns = (double)ceil_div((int64_t)tiles, target->sm_count);
-    double busy = overlapped(overlapped(work.issued / 3.9, work.shared / 1.4), work.arithmetic);
-    double alone = 1600.0 + in.bytes / 36.0 + 37.0 * work.issued / threads + 0.42 * work.shared +
-                   0.3 * work.arithmetic + 33.0 * weights / threads;
-    double waiting = alone * (turns > resident ? turns / resident + 1.2 : 1);
-    double tail = 0.33 * busy * (double)min64(resident, (int64_t)turns);
-    return 0.68 + (overlapped(overlapped(turns * busy, memory), waiting) + tail) / CLOCKS_PER_US;
+    double busy = overlapped(overlapped(work.issued / 4.0, work.shared / 1.4), work.arithmetic);
+    double alone = 1500.0 + in.bytes / 33.0 + 33.0 * work.issued / threads + 0.41 * work.shared +
+                   0.33 * work.arithmetic + 33.0 * weights / threads;
+    double waiting = alone * (turns > resident ? turns / resident + 1.3 : 1);
+    double tail = 0.37 * busy * (double)min64(resident, (int64_t)turns);
+    return 0.65 + (overlapped(overlapped(turns * busy, memory), waiting) + tail) / CLOCKS_PER_US;
 }
 
 static void consider(const struct conv_problem *p, const struct frame_kernel *kernel,

@@ -179,7 +179,7 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
            turns = all_taps / (c->rows_in_turn * columns);
     double rows = turns * frame_cells_read(f, AXIS_H, c->patch[AXIS_H], c->rows_in_turn);
     double in_row = frame_cells_read(f, AXIS_W, c->patch[AXIS_W], columns);
-    double loads = rows * (in_row / input_vector(f) + (c->whole[AXIS_W] ? 0.2 : 0.52));
+    double loads = rows * (in_row / input_vector(f) + (c->whole[AXIS_W] ? 0.2 : 0.32));
     double stores = (double)sums / output_vector(f), weight_loads = all_taps * words / 3;
     double widening = ptx_type_size(f->in.type) == 2 ? rows * in_row + sums / 2.4 : 0;
     int patches = frame_patches_in_channel(f) * f->out.extent[AXIS_C];
@@ -187,12 +187,12 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
     int live_rows = (int)min64(c->rows_in_turn, c->patch[AXIS_H] + 1);
     int registers = words * (sums + live_rows * columns + 2 * (int)in_row) + 24;
     return (struct frame_work){
-        .issued = warps * (0.72 * sums * all_taps + 0.82 * (loads + weight_loads + stores) +
-                           0.67 * widening + 3.2 * turns + 18.0),
+        .issued = warps * (0.59 * sums * all_taps + 0.76 * (loads + weight_loads + stores) +
+                           0.54 * widening + 3.0 * turns + 13.0),
         .shared = warps * (loads * in_conflicts * (double)max64(input_bytes(f) / 4, 1) +
-                           1.5 * weight_loads +
+                           1.3 * weight_loads +
                            stores * out_conflicts * (double)max64(output_bytes(f) / 4, 1)),
-        .arithmetic = warps * sums * all_taps * words * 0.15,
+        .arithmetic = warps * sums * all_taps * words * 0.19,
         .registers = registers <= 200 ? registers : 0,
     };
 }

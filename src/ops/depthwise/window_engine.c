@@ -91,20 +91,20 @@ static void consider(const struct conv_problem *p, const struct window_config *c
         return;
 
     double loads = (double)n.loads, sums = (double)n.sums, weights = (double)n.weights;
-    double issued = 0.9 * sums * (double)(taps * words + 1) + 31.0 +
-                    loads * (1.8 + (size == 2 ? 0.84 * (double)inputs : 0));
+    double issued = 0.9 * sums * (double)(taps * words + 1) + 25.0 +
+                    loads * (1.9 + (size == 2 ? 0.78 * (double)inputs : 0));
     double warps = (double)ceil_div(threads, 32) / target->sm_count;
-    double warp_clocks = c->turns * issued + 1.2 * weights + 29.0;
+    double warp_clocks = c->turns * issued + 1.1 * weights + 25.0;
     double resident = 4 * resident_blocks(target, WINDOW_THREADS, (int)registers, 0);
-    double issue_us = warps * warp_clocks * (1 + 2.7 / resident) / 4 / CLOCKS_PER_US;
-    double accesses = loads * (1.2 + 1.3 * (double)load_words) +
-                      sums * (0.2 * (double)size + 1.2 / c->tile[AXIS_C]);
+    double issue_us = warps * warp_clocks * (1 + 2.3 / resident) / 4 / CLOCKS_PER_US;
+    double accesses = loads * (1.2 + 1.4 * (double)load_words) +
+                      sums * (0.18 * (double)size + 1.1 / c->tile[AXIS_C]);
     double l1_clocks =
-        c->turns * accesses + 0.45 * (double)(taps * min64(n.weights * size / 8 + 1, 16));
+        c->turns * accesses + 0.36 * (double)(taps * min64(n.weights * size / 8 + 1, 16));
     double reread = (double)(n.loads * inputs * size) * (double)threads * c->turns;
-    double memory = memory_us(target, 0.92 * conv_bytes_touched(p) + 0.047 * reread);
+    double memory = memory_us(target, 0.92 * conv_bytes_touched(p) + 0.045 * reread);
     double busy = overlapped(memory, overlapped(issue_us, warps * l1_clocks / CLOCKS_PER_US));
-    double last_warp = (2.6 * warp_clocks + 380.0 * c->turns) / CLOCKS_PER_US;
+    double last_warp = (2.8 * warp_clocks + 440.0 * c->turns) / CLOCKS_PER_US;
     offer(choices, c, sizeof *c, 0.85 + busy + last_warp);
 }
 

@@ -85,6 +85,8 @@ static void consider(const struct conv_problem *p, const struct window_config *c
     int64_t threads = ceil_div(n.patches, c->turns) * (p->y.extent[AXIS_C] / c->tile[AXIS_C]);
     int64_t words = ptx_type_size(sum_type(p->math)) / 4, load_words = ceil_div(inputs * size, 4);
     int64_t registers = (n.weights + n.live_sums) * words + 2 * n.row * load_words + 32;
+    /* With run-time sizes, each row of each slice has a pointer and a bounds check of its own. */
+    registers += p->x.rank == 3 ? n.loads / n.row : 0;
     if (n.weights > WINDOW_MAX_WEIGHTS || n.sums > WINDOW_MAX_SUMS || n.row > WINDOW_MAX_ROW ||
         n.sums * taps > MAX_PRODUCTS || registers + n.weights / 2 > 220 ||
         threads * c->turns > 1 << 30)

@@ -60,6 +60,18 @@ static void split_precision_holds_the_f32_bound_on_long_sums(void **state)
     assert_right(*state, &desc, CHECK_NORMAL);
 }
 
+/* The simulator cannot show a fault of the assembler, so the GPU runs every config. */
+static void every_f64_config_on_tensor_cores_is_exact(void **state)
+{
+    if (ptx_handle_target(*state)->sm < 90)
+        skip();
+    ptx_conv_desc desc = problem(1, 160, ptx_dims1(32), 32, 1);
+    desc = on_engine(desc, "pointwise_mma", PTX_F64, PTX_NHWC);
+    for (int count = count_candidates(ptx_handle_target(*state), &desc); ++desc.config < count;)
+        assert_right(*state, &desc, CHECK_SMALL_INTEGERS);
+    assert_true(desc.config > 0);
+}
+
 static void strict_rules_out_split_precision(void **state)
 {
     (void)state;
@@ -155,6 +167,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(tile_edges_are_exact_with_asynchronous_copies),
         cmocka_unit_test(tile_edges_are_exact_in_split_precision),
         device_test(split_precision_holds_the_f32_bound_on_long_sums),
+        device_test(every_f64_config_on_tensor_cores_is_exact),
         cmocka_unit_test(strict_rules_out_split_precision),
         cmocka_unit_test(tile_edges_are_exact_with_copies_through_registers),
         cmocka_unit_test(tile_edges_are_exact_without_tensor_cores),

@@ -10,8 +10,9 @@
 
 enum { MOST_TAPS = 5, MOST_TILES = 1 << 30 };
 
-/* The smaller sizes stay in L2 from one step to the next. */
-static const int64_t chunk_budgets[] = {INT64_C(1) << 30, 40 << 20, 28 << 20, 18 << 20};
+/* The smaller sizes mostly stay in L2 from one step to the next. */
+enum { CACHED_BYTES = 40 << 20 };
+static const int64_t chunk_budgets[] = {INT64_C(1) << 30, CACHED_BYTES, 28 << 20};
 
 struct winograd_config {
     struct winograd_form form;
@@ -35,11 +36,15 @@ static struct view workspace_view(ptx_type type, int64_t outer, int64_t channels
     return view;
 }
 
+static bool has_channels_inner(const struct view *image)
+{
+    return llabs(image->stride[AXIS_C]) <= llabs(image->stride[AXIS_W]);
+}
+
 static struct view transformed_image(const struct view *image, const struct winograd_config *c)
 {
-    bool channels_inner = llabs(image->stride[AXIS_C]) <= llabs(image->stride[AXIS_W]);
     return workspace_view(image->type, 1, form_points(&c->form) * image->extent[AXIS_C], c->chunk,
-                          channels_inner ? PTX_NHWC : PTX_NCHW);
+                          has_channels_inner(image) ? PTX_NHWC : PTX_NCHW);
 }
 
 /* Its tensors have no places yet. */
@@ -73,12 +78,24 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     steps_repeat(first, ceil_div(count_tiles(p, &c->form), c->chunk));
 }
 
-/* The transforms are bound by memory. */
+/* Along tiles, a store of under 16 bytes leaves gaps that other stores must fill. */
+static double narrow_stores_us(const struct conv_problem *p, const struct winograd_form *form,
+                               const ptx_target *target)
+{
+    const double store_clocks = 0.75;
+    int vector = row_vector(form, &p->y);
+    if (has_channels_inner(&p->y) || vector * ptx_type_size(p->y.type) == 16)
+        return 0;
+    return (double)view_elements(&p->y) / vector * store_clocks / target->sm_count / CLOCKS_PER_US;
+}
+
+/* The transforms are bound by memory, and L2 is about twice as fast. */
 static double transforms_us(const struct conv_problem *p, const struct conv_problem *products,
                             double chunks, const ptx_target *target)
 {
     double chunk_bytes = (double)(view_bytes(&products->x) + view_bytes(&products->y));
-    double bytes = conv_bytes(p) + (double)view_bytes(&products->w) + chunks * chunk_bytes;
+    double bytes = conv_bytes(p) + (double)view_bytes(&products->w) +
+                   chunks * chunk_bytes / (chunk_bytes <= CACHED_BYTES ? 2 : 1);
     return (1 + 2 * chunks) * (LAUNCH_US + 0.5) + memory_us(target, bytes);
 }
 
@@ -97,7 +114,8 @@ static void consider(const struct conv_problem *p, const struct winograd_config 
 {
     struct conv_problem products = products_of(p, c);
     double chunks = (double)ceil_div(count_tiles(p, &c->form), c->chunk);
-    double us = transforms_us(p, &products, chunks, choices->target);
+    double us = transforms_us(p, &products, chunks, choices->target) +
+                narrow_stores_us(p, &c->form, choices->target);
     if (is_wanted(choices, us + chunks * memory_us(choices->target, conv_bytes(&products))))
         offer(choices, c, sizeof *c, us + chunks * conv_best_us(&products, 0, choices));
 }

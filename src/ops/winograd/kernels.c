@@ -180,7 +180,7 @@ static struct transform_spec spec_for(const struct winograd_form *form, const st
         .form = *form,
         .channels = (int32_t)image->extent[AXIS_C],
         .channels_inner = transformed->stride[AXIS_W] != 1,
-        .vector = (int32_t)lowest_bit(view_vector(image, AXIS_W) | form_outputs(form, AXIS_W)),
+        .vector = row_vector(form, image),
     };
 }
 

@@ -15,6 +15,7 @@ enum { MOST_CHANNELS = 32, MOST_RESIDENT = 16 };
 #define PASS_LATENCY       100.0
 #define BLOCK_LATENCY      1200.0
 #define UNPRUNED           0.9 /* the share of the counted instructions that a kernel keeps */
+#define IDLE_WARP          0.3 /* what one costs while it waits for a ragged pass to end */
 #define PARTIAL_SECTOR     3.0 /* what one costs, in whole sectors */
 
 static const int thread_counts[] = {32, 64, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768};
@@ -24,6 +25,8 @@ static bool is_round_trip(const struct tile_job *job)
     return job->uses == (READS_INPUT | WRITES_OUTPUT);
 }
 
+/* The points of a butterfly, over half as much again for twiddles and loads in flight, and the
+ * rest. */
 static int registers(const struct conv_problem *p, const struct transform *t,
                      const struct tile_job *job)
 {
@@ -39,6 +42,7 @@ static int registers(const struct conv_problem *p, const struct transform *t,
            (job->trips > 1 ? FOR_PIECES : 0);
 }
 
+/* Instructions, as counted in the generated butterflies. */
 static double arithmetic_per_point(const struct transform *t, int pass)
 {
     enum { TWIDDLE = 7, SERIES = 20 };
@@ -65,7 +69,7 @@ static void add_access(struct demand *d, int bytes, int64_t run, bool aligned)
 static struct demand pass_demand(const struct transform *t, const struct tile_job *job, int pass,
                                  int sm)
 {
-    enum { INDEXING = 24, TENSOR_ACCESS = 5 };
+    enum { INDEXING = 24, TENSOR_ACCESS = 5, SPECTRUM_ACCESS = 5 };
     int size = ptx_type_size(t->type), ways = is_round_trip(job) ? 2 : 1;
     int exchanges = ways * ((pass > 0) + (pass < t->passes - 1));
     struct demand d = {
@@ -80,7 +84,7 @@ static struct demand pass_demand(const struct transform *t, const struct tile_jo
         add_access(&d, size, (t->channels_inner ? t->channels : row) * size, t->channels_inner);
     }
     if (pass == t->passes - 1) {
-        d.instructions += 5;
+        d.instructions += SPECTRUM_ACCESS;
         add_access(&d, point_bytes(t), (job->interleaves ? t->channels : WARP) * point_bytes(t),
                    true);
     }
@@ -126,6 +130,7 @@ static double job_clocks(const struct transform *t, const struct tile_job *job,
         const struct demand *d = &demands[pass];
         int radix = t->radix[pass], count = t->channels * transform_points(t) / radix;
         double warps = (double)ceil_div(count, WARP), turns = (double)ceil_div(count, t->threads);
+        warps += IDLE_WARP * (turns * t->threads / WARP - warps);
         double latency = d->l2 ? LOAD_LATENCY : PASS_LATENCY;
         struct demand all = {warps * radix * d->instructions * UNPRUNED / SCHEDULERS,
                              warps * radix * d->data_path, warps * radix * d->l2};

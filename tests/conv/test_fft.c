@@ -97,6 +97,15 @@ static void strides_and_dilations_thin_out_a_tile(void **state)
     }
 }
 
+static void tf32_gets_full_precision(void **state)
+{
+    ptx_conv_desc desc = by_fft(same_problem(2, 32, ptx_dims1(200), 32, 9), 1);
+    desc.dtype = PTX_TF32;
+    struct check_result result;
+    assert_ok(conv_check(*state, &desc, NULL, &result));
+    assert_true(result.passed && result.error < 1e-5);
+}
+
 static uint64_t workspace_of(ptx_handle *handle, const ptx_conv_desc *desc)
 {
     ptx_plan *plan;
@@ -183,6 +192,10 @@ static void a_refusal_says_why(void **state)
     assert_refused(*state, problem(1, 4, ptx_dims3(9, 9, 9), 4, 5), "two spatial axes");
     assert_refused(*state, problem(1, 4, ptx_dims1(9), 4, 1), "more than one tap");
     assert_refused(*state, problem(1, 2, ptx_dims2(600, 600), 1, 500), "shared memory");
+    desc = problem(1, 4, ptx_dims1(4), 4, 2);
+    desc.stride = desc.pad_hi = ptx_dims1(8);
+    desc.pad_lo = ptx_dims1(2);
+    assert_refused(*state, desc, "meets the input");
 }
 
 int main(int argc, char **argv)
@@ -194,6 +207,7 @@ int main(int argc, char **argv)
         device_test(every_kind_of_radix_keeps_full_precision),
         device_test(the_pieces_of_a_long_filter_add_up),
         device_test(strides_and_dilations_thin_out_a_tile),
+        device_test(tf32_gets_full_precision),
         device_test(depthwise_chunks_of_channels_keep_to_the_limit),
         device_test(dense_chunks_of_tiles_and_outputs_keep_to_the_limit),
         device_test(slices_of_the_outputs_share_a_small_input),

@@ -156,7 +156,7 @@ static bool has_channels_inner(const struct conv_problem *p, const struct tile_j
 static void try_threads(const struct conv_problem *p, struct transform t,
                         const struct tile_job *job, const ptx_target *target, struct fitted *best)
 {
-    struct demand demands[MAX_PASSES];
+    struct demand demands[MAX_PASSES] = {0};
     for (int pass = 0; pass < t.passes; pass++)
         demands[pass] = pass_demand(&t, job, pass, target->sm);
     for (int i = 0; i < COUNT_OF(thread_counts); i++) {

@@ -58,7 +58,8 @@ static struct view spectrum_view(ptx_type type, int64_t rows, int64_t channels, 
     return view;
 }
 
-/* Its tensors have no places yet. */
+/* Its tensors have no places yet. It is never TF32: errors spread over a tile, and that type's
+ * bound has no room for an output much smaller than its neighbours. */
 static struct conv_problem product_of(const struct conv_problem *p, const struct dense_config *c)
 {
     int64_t points = transform_points(&c->shape), pixels = 2 * (int64_t)c->chunk;
@@ -69,7 +70,7 @@ static struct conv_problem product_of(const struct conv_problem *p, const struct
         .y = spectrum_view(p->x.type, 1, outputs, pixels),
         .window = one_tap_window,
         .groups = points / 2 * p->groups,
-        .math = p->math,
+        .math = p->x.type,
         .epilogue = {p->x.type},
     };
 }
@@ -83,12 +84,12 @@ static double launches(const struct conv_problem *p, const struct dense_config *
     return (double)(stage == FILTER ? slices : stage == INPUT && chunks == 1 ? 1 : slices * chunks);
 }
 
-/* Tensor cores at best double the rate of fused multiply-adds, or for TF32 make it eightfold. */
+/* Tensor cores at best double the rate of fused multiply-adds. */
 static double least_arithmetic_us(const struct conv_problem *p, const struct dense_config *c,
                                   const ptx_target *target)
 {
     struct conv_problem product = product_of(p, c);
-    double rate = (p->math == PTX_TF32 ? 8 : 2) * fma_rate(target->sm, p->x.type);
+    double rate = 2 * fma_rate(target->sm, p->x.type);
     return conv_flops(&product) / 2 / (rate * target->sm_count * CLOCKS_PER_US);
 }
 

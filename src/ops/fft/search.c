@@ -9,6 +9,18 @@ enum { MAX_LENGTHS = 96, SHORTEST = 4, SHORTEST_ROW = 8, LONGEST = 1 << 15 };
 /* A last pass this wide leaves every other one whole rows of banks. */
 enum { BANK_ROW_RADIX = 16 };
 
+static bool meets_input(const struct conv_problem *p, int axis)
+{
+    const struct window *window = &p->window;
+    for (int64_t tap = 0; tap < window->taps[axis]; tap++) {
+        int64_t start = tap * window->dilation[axis] - window->pad[axis];
+        int64_t output = ceil_div(max64(-start, 0), window->stride[axis]);
+        if (output < p->y.extent[axis] && start + output * window->stride[axis] < p->x.extent[axis])
+            return true;
+    }
+    return false;
+}
+
 const char *fft_needs(const struct conv_problem *p)
 {
     if (p->strict)
@@ -21,6 +33,8 @@ const char *fft_needs(const struct conv_problem *p)
         return "a filter of more than one tap";
     if (!conv_has_modest_axes(p) || p->y.extent[AXIS_C] > INT32_MAX / 2)
         return "axes of at most 2^30";
+    if (!meets_input(p, AXIS_H) || !meets_input(p, AXIS_W))
+        return "a window that meets the input, or its result would be all rounding error";
     return NULL;
 }
 

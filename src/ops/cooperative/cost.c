@@ -53,12 +53,13 @@ static int loader_registers(const struct loader_spec *s)
 /* With a single step, the loaders are done before the first sum exists. */
 int cooperative_registers(const struct cooperative_spec *s)
 {
-    enum { OTHERS = 28 };
+    enum { OTHERS = 28, FEWEST_FOR_FMA = 48 }; /* with few sums, fragments load further ahead */
     const struct product *p = &s->product;
     int sums = p->warp_lines[ROWS] * p->warp_lines[COLUMNS] / WARP * (s->folds ? 2 : 1);
     double fragments = product_reads(p) * p->slice * element_bytes(s) / 4;
     int multiplier = sums * ptx_type_size(sum_type(p->math)) / 4 + (int)(1.75 * fragments);
     multiplier += product_is_split(p) ? (int)fragments : 0;
+    multiplier = (int)max64(multiplier, p->on_tensor_cores ? 0 : FEWEST_FOR_FMA);
     int loaders = loader_registers(&s->loaders[PIXELS]) + loader_registers(&s->loaders[WEIGHTS]);
     return OTHERS + (s->steps > 1 ? multiplier + loaders : (int)max64(multiplier, loaders));
 }

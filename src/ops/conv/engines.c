@@ -23,15 +23,18 @@ extern const struct conv_engine fft_depthwise_engine;
 extern const struct conv_engine fft_dense_engine;
 
 const struct conv_engine *const conv_engines[] = {
+    /* One input channel in each group */
     &depthwise_window_engine,
     &depthwise_tiled_engine,
     &depthwise_banded_engine,
+    /* Hopper's tensor cores */
     &pointwise_wgmma_engine,
     &pointwise_patch_engine,
     &implicit_wgmma_engine,
     &patch_wgmma_engine,
     &pointwise_split_engine,
     &implicit_split_engine,
+    /* Any GPU */
     &pointwise_mma_engine,
     &implicit_mma_engine,
     &pointwise_fma_engine,

@@ -14,7 +14,7 @@ struct window_config {
 
 static int32_t gcd(int32_t a, int32_t b)
 {
-    return b ? gcd(b, a % b) : a;
+    return a % b ? gcd(b, a % b) : b;
 }
 
 static struct lattice lattice_of(const struct window *window, int axis, int outputs)

@@ -93,10 +93,11 @@ static double narrow_stores_us(const struct conv_problem *p, const struct winogr
 static double transforms_us(const struct conv_problem *p, const struct conv_problem *products,
                             double chunks, const ptx_target *target)
 {
+    const double step_us = 1.1;
     double chunk_bytes = (double)(view_bytes(&products->x) + view_bytes(&products->y));
     double bytes = conv_bytes(p) + (double)view_bytes(&products->w) +
                    chunks * chunk_bytes / (chunk_bytes <= CACHED_BYTES ? 2 : 1);
-    return (1 + 2 * chunks) * (LAUNCH_US + 0.5) + memory_us(target, bytes);
+    return (1 + 2 * chunks) * step_us + memory_us(target, bytes);
 }
 
 /* Chunks are equal, and as far as the room allows they fill the tiles of the products. */

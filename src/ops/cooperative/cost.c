@@ -53,7 +53,7 @@ static int loader_registers(const struct loader_spec *s)
 /* With a single step, the loaders are done before the first sum exists. */
 int cooperative_registers(const struct cooperative_spec *s)
 {
-    enum { OTHERS = 28, FEWEST_FOR_FMA = 48 }; /* with few sums, fragments load further ahead */
+    enum { OTHERS = 28, FEWEST_FOR_FMA = 56 }; /* with few sums, fragments load further ahead */
     const struct product *p = &s->product;
     int sums = p->warp_lines[ROWS] * p->warp_lines[COLUMNS] / WARP * (s->folds ? 2 : 1);
     double fragments = product_reads(p) * p->slice * element_bytes(s) / 4;

@@ -3,7 +3,7 @@
  *     out = (in + pad_lo + pad_hi - dilation * (filter - 1) - 1) / stride + 1, floored
  *
  * Sums are kept in f32 (f64 for f64) and rounded once. Padding behaves as real zeros.
- * Limits: 2^40 elements in a tensor, any one axis below 2^31, 2^20 taps in a filter channel.
+ * Limits: 2^40 elements in a tensor, any one axis below 2^31, 2^23 taps in a filter channel.
  * An empty batch succeeds. All calls are thread-safe.
  */
 #ifndef PTXGEN_CONV_H

@@ -76,7 +76,7 @@ static void sizes_past_the_limits_are_refused(void **state)
     assert_invalid("batch is 2147483648", d.batch = AXIS_LIMIT);
     assert_invalid("in is 2147483648", d.in = ptx_dims1(AXIS_LIMIT));
     assert_invalid("the output's size is 2147483654", d.pad_hi = ptx_dims2(0, AXIS_LIMIT - 1));
-    assert_invalid("taps; the limit is 2^20", d.in = d.filter = ptx_dims2(1024, 1025));
+    assert_invalid("taps; the limit is 2^23", d.in = d.filter = ptx_dims2(2048, 4097));
     assert_invalid("x has 1.1e+12 elements", d.in = ptx_dims2(1 << 18, (1 << 18) + 1));
     assert_invalid("w has", d.in_channels = d.out_channels = 1 << 20);
     assert_invalid("y has", d.out_channels = 1 << 30, d.in = ptx_dims2(64, 64));
@@ -87,7 +87,7 @@ static void sizes_that_would_overflow_are_refused(void **state)
     (void)state;
     const int64_t most = AXIS_LIMIT - 1;
     assert_invalid("the limit is 2^40", d.in = ptx_dims3(most, most, most), d.batch = most);
-    assert_invalid("the limit is 2^20", d.in = d.filter = ptx_dims3(most, most, most));
+    assert_invalid("the limit is 2^23", d.in = d.filter = ptx_dims3(most, most, most));
     assert_invalid("the filter spans", d.filter = d.dilation = ptx_dims_all(most));
     assert_invalid("pad_lo is -9223372036854775808", d.pad_lo = ptx_dims_all(INT64_MIN));
     assert_invalid("pad_hi is 9223372036854775807", d.pad_hi = ptx_dims_all(INT64_MAX));
@@ -117,7 +117,7 @@ static void sizes_at_the_limits_give_short_kernels(void **state)
         problem(1, 1, ptx_dims2(1 << 20, 1 << 20), 1, 3),
         problem(1, 64, ptx_dims2(1 << 17, 1 << 17), 64, 3),
         problem(1, 8, ptx_dims2(1024, 1024), 8, 1024),
-        problem(1, 1, ptx_dims1(1 << 21), 1, 1 << 20),
+        problem(1, 1, ptx_dims1(1 << 24), 1, 1 << 23),
         problem(1, 8, ptx_dims1(most), 8, 3),
         problem(most, 8, ptx_dims1(3), 8, 3),
         problem(1, most, ptx_dims1(3), 1, 3),

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-#define MAX_TAPS (INT64_C(1) << 20)
+#define MAX_TAPS (INT64_C(1) << 23)
 
 static ptx_status check_channels(const ptx_conv_desc *desc)
 {
@@ -56,7 +56,7 @@ static ptx_status read_geometry(const ptx_conv_desc *desc, struct conv_problem *
         TRY(output_extent(window, axis, in[axis], pad_hi[axis], &p->y.extent[axis]));
     }
     if (taps > MAX_TAPS)
-        return FAIL(PTX_ERROR_INVALID, "filter has %.0f taps; the limit is 2^20", taps);
+        return FAIL(PTX_ERROR_INVALID, "filter has %.0f taps; the limit is 2^23", taps);
     p->x.extent[AXIS_N] = p->y.extent[AXIS_N] = desc->batch;
     p->x.extent[AXIS_C] = desc->in_channels;
     p->y.extent[AXIS_C] = p->w.extent[AXIS_N] = desc->out_channels;

@@ -104,7 +104,12 @@ static void consider(const struct conv_problem *p, const struct window_config *c
     double l1_clocks =
         c->turns * accesses + 0.36 * (double)(taps * min64(n.weights * size / 8 + 1, 16));
     double reread = (double)(n.loads * inputs * size) * (double)threads * c->turns;
-    double memory = memory_us(target, 0.92 * conv_bytes_touched(p) + 0.045 * reread);
+    /* Where pixels do not start on sectors, two warps share the sector between their stores. */
+    int64_t warp_bytes = 32 * size * c->tile[AXIS_C], pixel_bytes = p->y.stride[AXIS_W] * size;
+    double split = pixel_bytes % 32 && pixel_bytes > warp_bytes
+                       ? 128 * (double)view_bytes(&p->y) / (double)warp_bytes
+                       : 0;
+    double memory = memory_us(target, split + 0.92 * conv_bytes_touched(p) + 0.045 * reread);
     double busy = overlapped(memory, overlapped(issue_us, warps * l1_clocks / CLOCKS_PER_US));
     double last_warp = (2.8 * warp_clocks + 440.0 * c->turns) / CLOCKS_PER_US;
     offer(choices, c, sizeof *c, 0.85 + busy + last_warp);

@@ -113,7 +113,7 @@ static void consider(const struct packed_problem *packed, const struct wgmma_con
     if (tile_rows(tile) > 256 || tile_sums(tile) > MAX_SUMS)
         return;
     struct wgmma_spec s = lay_out(p, c, target);
-    int sums = tile_sums(tile) * (s.folds ? 2 : 1), spare = drains_by_tma(&s.writer) ? 32 : 40;
+    int sums = tile_sums(tile) * (s.folds ? 2 : 1), spare = writer_registers(&s.writer);
     int64_t blocks = count_tiles(&s.tiling, conv_pixels(p)) * c->splits;
     bool splits_well = !s.folds && s.filter.steps >= 2 * c->splits &&
                        blocks <= (int64_t)c->resident * target->sm_count;

@@ -58,6 +58,12 @@ static inline bool drains_by_tma(const struct writer *writer)
     return writer->drain == DRAIN_TMA || writer->drain == DRAIN_PLANES;
 }
 
+/* What a consumer needs besides its sums. */
+static inline int writer_registers(const struct writer *writer)
+{
+    return drains_by_tma(writer) ? 32 : writer->drain == DRAIN_SUMS ? 48 : 40;
+}
+
 /* A consumer's state while it generates. */
 struct writer_state {
     ptx_builder *b;

@@ -3,23 +3,25 @@
  * A thread owns one output pixel of up to 8 neighbouring channels in a group, so that each input
  * it loads feeds several sums. Neighbouring threads follow the output's fastest axis. Taps and
  * input channels are loops, which keeps the text small at any filter size.
- */
+ *
+ * Where outputs are few and the filter is huge, a whole block shares the taps of one output. */
 #include "base/util.h"
 #include "ops/conv/engine.h"
 
 #include <stdio.h>
 
-enum { THREADS = 128, MAX_CHANNELS = 8, FOLD_EVERY = 4096 };
+enum { THREADS = 128, TEAM = 512, MAX_CHANNELS = 8, FOLD_EVERY = 4096 };
 
 struct general_config {
     int32_t channels; /* output channels of one thread */
+    int32_t team;     /* threads that share them: 1 or TEAM */
 };
 
 struct general_spec {
     struct window window;
     struct epilogue epilogue;
     ptx_type sum;
-    int32_t channels, unroll;
+    int32_t channels, team, unroll;
     int32_t groups, group_inputs, group_outputs;
     int32_t channels_fastest, long_sum;
 };
@@ -117,20 +119,35 @@ static void sum_taps(struct general_kernel *k)
     ptx_builder *b = k->b;
     const struct window *window = &k->s->window;
     ptx_val in[AXES] = {k->at[AXIS_N], k->first_input}, tap[AXES] = {k->at[AXIS_C], ptx_u32(0)};
-    ptx_val inside = ptx_bool(true);
-    for (int axis = AXIS_D; axis < AXES; axis++) {
+    ptx_val inside = ptx_bool(true), index;
+    ptx_for(b, &index, k->s->team > 1 ? ptx_thread_id(b, 0) : ptx_int(0),
+            ptx_int(window_taps(window)), ptx_int(k->s->team));
+    for (int axis = AXIS_W; axis >= AXIS_D; axis--) {
         ptx_val corner =
             ptx_mad(b, k->at[axis], ptx_int(window->stride[axis]), ptx_int(-window->pad[axis]));
-        tap[axis] = ptx_u32(0);
-        if (window->taps[axis] > 1)
-            ptx_for(b, &tap[axis], ptx_int(0), ptx_int(window->taps[axis]), ptx_int(1));
+        tap[axis] = split_by(b, &index, window->taps[axis]);
         in[axis] = ptx_mad(b, tap[axis], ptx_int(window->dilation[axis]), corner);
         inside = ptx_and(b, inside, tensor_holds(b, &k->x, axis, in[axis]));
     }
     sum_channels(k, tensor_at(b, &k->x, in), tensor_at(b, &k->w, tap), inside);
-    for (int axis = AXIS_D; axis < AXES; axis++)
-        if (window->taps[axis] > 1)
-            ptx_end_for(b);
+    ptx_end_for(b);
+}
+
+/* Adds in a fixed order: across each warp, then warp by warp. */
+static void add_across_team(struct general_kernel *k, ptx_val *sum)
+{
+    ptx_builder *b = k->b;
+    ptx_ptr parts = ptx_shared(b, "warp_sums", k->s->sum, TEAM / 32);
+    for (int apart = 16; apart; apart /= 2)
+        *sum = ptx_add(b, *sum, ptx_shuffle(b, PTX_SHUFFLE_XOR, *sum, ptx_int(apart)));
+    ptx_barrier(b);
+    ptx_store_if(b, ptx_eq(b, ptx_lane_id(b), ptx_int(0)), ptx_at(b, parts, ptx_warp_index(b)),
+                 *sum);
+    ptx_barrier(b);
+    *sum = ptx_load(b, parts);
+    for (int warp = 1; warp < TEAM / 32; warp++)
+        *sum = ptx_add(b, *sum, ptx_load(b, ptx_at(b, parts, ptx_int(warp))));
+    k->valid[0] = ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0));
 }
 
 static void write_outputs(struct general_kernel *k)
@@ -142,6 +159,8 @@ static void write_outputs(struct general_kernel *k)
         ptx_val sum = ptx_get(b, k->sums[i]), channel = ptx_add(b, k->at[AXIS_C], ptx_int(i));
         if (k->s->long_sum)
             sum = ptx_add(b, ptx_get(b, k->totals[i]), sum);
+        if (k->s->team > 1)
+            add_across_team(k, &sum);
         struct channel_terms terms = epilogue_channel(b, k->args, epilogue, channel, k->valid[i]);
         ptx_val value = epilogue_value(b, epilogue, &terms, sum);
         ptx_store_if(b, k->valid[i], tensor_step(b, &k->y, first, AXIS_C, ptx_int(i)),
@@ -157,11 +176,12 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
                                arg_tensor(b, args, "x"),
                                arg_tensor(b, args, "w"),
                                arg_tensor(b, args, "y")};
-    ptx_launch_bounds(b, THREADS, 1);
+    bool shared = k.s->team > 1;
+    ptx_launch_bounds(b, shared ? TEAM : THREADS, 1);
     ptx_val items = arg_value(b, args, "items"), index;
     ptx_type type = ptx_type_of(items);
-    ptx_for(b, &index, ptx_convert(b, ptx_global_id(b, 0), type), items,
-            ptx_convert(b, ptx_grid_threads(b, 0), type));
+    ptx_for(b, &index, ptx_convert(b, (shared ? ptx_block_id : ptx_global_id)(b, 0), type), items,
+            ptx_convert(b, (shared ? ptx_grid_size : ptx_grid_threads)(b, 0), type));
     locate_output(&k, index);
     k.unfolded = ptx_var_new(b, ptx_u32(0));
     for (int i = 0; i < k.s->channels; i++) {
@@ -181,23 +201,31 @@ static int64_t count_items(const struct conv_problem *p, int channels)
 }
 
 /* Each term of a thread loads one input and a weight for each channel. */
+static void consider(const struct conv_problem *p, struct general_config c, struct choices *choices)
+{
+    const ptx_target *target = choices->target;
+    double warps = (double)ceil_div(count_items(p, c.channels) * c.team, 32) / target->sm_count;
+    double product = 2 + 32 / fma_rate(target->sm, sum_type(p->math));
+    double terms = (double)(ceil_div(window_taps(&p->window), c.team) * p->w.extent[AXIS_C]);
+    double clocks = (terms + 8) * (warps * (4 + product * c.channels) + 200);
+    offer(choices, &c, sizeof c,
+          LAUNCH_US + clocks / CLOCKS_PER_US + 2 * memory_us(target, conv_bytes(p)));
+}
+
 static const char *list(const struct conv_problem *p, struct choices *choices)
 {
-    for (int channels = MAX_CHANNELS; channels >= 1; channels /= 2) {
-        if (channels > 1 && channels >= 2 * conv_group_outputs(p))
-            continue;
-        double warps = (double)ceil_div(count_items(p, channels), 32) / choices->target->sm_count;
-        double product = 2 + 32 / fma_rate(choices->target->sm, sum_type(p->math));
-        double clocks = ((double)conv_terms(p) + 8) * (warps * (4 + product * channels) + 200);
-        offer(choices, &(struct general_config){channels}, sizeof(struct general_config),
-              LAUNCH_US + clocks / CLOCKS_PER_US + 2 * memory_us(choices->target, conv_bytes(p)));
-    }
+    for (int channels = MAX_CHANNELS; channels >= 1; channels /= 2)
+        if (channels == 1 || channels < 2 * conv_group_outputs(p))
+            consider(p, (struct general_config){channels, 1}, choices);
+    if (window_taps(&p->window) >= TEAM)
+        consider(p, (struct general_config){1, TEAM}, choices);
     return NULL;
 }
 
 static void describe(const void *config, char *text, size_t size)
 {
-    snprintf(text, size, "channels %d", ((const struct general_config *)config)->channels);
+    const struct general_config *c = config;
+    snprintf(text, size, "channels %d, threads %d", c->channels, c->team);
 }
 
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
@@ -209,6 +237,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
         .epilogue = p->epilogue,
         .sum = sum_type(p->math),
         .channels = ((const struct general_config *)config)->channels,
+        .team = ((const struct general_config *)config)->team,
         .unroll = inputs <= 4 ? inputs : (int32_t)min64(inputs & -inputs, 4),
         .groups = (int32_t)p->groups,
         .group_inputs = inputs,
@@ -223,7 +252,8 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     step_size(step, "items", items <= INT32_MAX ? PTX_U32 : PTX_U64, items);
     for (int axis = AXIS_D; axis < AXES; axis++)
         step_axis_divisor(step, divisor_names[axis], p->y.rank, axis, p->y.extent[axis]);
-    step_launch(step, min64(ceil_div(items, THREADS), MAX_BLOCKS), THREADS, 0);
+    int threads = spec.team > 1 ? TEAM : THREADS;
+    step_launch(step, min64(ceil_div(items * spec.team, threads), MAX_BLOCKS), threads, 0);
 }
 
 const struct conv_engine general_engine = {"general", PTX_CONV_DIRECT, list, describe, append};

@@ -52,6 +52,8 @@ static void find_borders(const struct conv_problem *p, int axis, bool specialize
 /* The work of one patch, and how many there are. */
 struct patch_counts {
     int64_t patches, sums, live_sums, loads, row, weights;
+    int64_t inputs, load_words; /* the channels of one load, and their registers */
+    int64_t threads;
 };
 
 static struct patch_counts count_patch(const struct conv_problem *p, const struct window_config *c)
@@ -72,47 +74,74 @@ static struct patch_counts count_patch(const struct conv_problem *p, const struc
         outermost &= lattice.points == 1;
     }
     n.weights = c->tile[AXIS_C] * window_taps(&p->window);
+    n.inputs = ceil_div(c->tile[AXIS_C], conv_group_outputs(p));
+    n.load_words = ceil_div(n.inputs * ptx_type_size(p->x.type), 4);
+    n.threads = ceil_div(n.patches, c->turns) * (p->y.extent[AXIS_C] / c->tile[AXIS_C]);
     return n;
+}
+
+static int64_t sum_words(const struct conv_problem *p)
+{
+    return ptx_type_size(sum_type(p->math)) / 4;
+}
+
+/* With run-time sizes, each row of each slice has a pointer and a bounds check of its own. */
+static int64_t count_registers(const struct conv_problem *p, const struct patch_counts *n)
+{
+    int64_t rows = p->x.rank == 3 ? n->loads / n->row : 0;
+    return (n->weights + n->live_sums) * sum_words(p) + 2 * n->row * n->load_words + rows + 32;
+}
+
+/* Clocks of L1 for one warp. With few channels, its lanes lie a patch apart and touch many lines.
+ */
+static double l1_clocks(const struct conv_problem *p, const struct window_config *c,
+                        const struct patch_counts *n)
+{
+    int64_t size = ptx_type_size(p->x.type), lanes_together = p->y.extent[AXIS_C] / c->tile[AXIS_C];
+    double patch = (double)n->loads * (1.2 + 1.4 * (double)n->load_words) +
+                   (double)n->sums * (0.18 * (double)size + 1.1 / c->tile[AXIS_C]);
+    int64_t apart = min64(c->tile[AXIS_W] * p->y.extent[AXIS_C] * size, 128);
+    int64_t lines = lanes_together < 8 ? max64(apart / (4 * lanes_together), 1) : 1;
+    double filter = 0.36 * (double)(window_taps(&p->window) * min64(n->weights * size / 8 + 1, 16));
+    return (double)(c->turns * lines) * patch + filter;
+}
+
+/* A little of the patches' overlap misses L1. Where pixels do not start on sectors, two warps share
+ * the sector between their stores. */
+static double memory_bytes(const struct conv_problem *p, const struct window_config *c,
+                           const struct patch_counts *n)
+{
+    int64_t size = ptx_type_size(p->x.type);
+    int64_t warp_bytes = 32 * size * c->tile[AXIS_C], pixel_bytes = p->y.stride[AXIS_W] * size;
+    double loaded = (double)(n->loads * n->inputs * size) * (double)n->threads * c->turns;
+    int64_t shared =
+        pixel_bytes % 32 && pixel_bytes > warp_bytes ? view_bytes(&p->y) / warp_bytes : 0;
+    return 0.92 * conv_bytes_touched(p) + 0.045 * loaded + 128 * (double)shared;
+}
+
+static double estimate(const struct conv_problem *p, const struct window_config *c,
+                       const struct patch_counts *n, const ptx_target *target)
+{
+    double widened = ptx_type_size(p->x.type) == 2 ? (double)n->inputs : 0;
+    double issued = 0.9 * (double)(n->sums * (window_taps(&p->window) * sum_words(p) + 1)) +
+                    (double)n->loads * (1.9 + 0.78 * widened) + 25;
+    double warp_clocks = c->turns * issued + 1.1 * (double)n->weights + 25;
+    double warps = (double)ceil_div(n->threads, 32) / target->sm_count;
+    double resident = 4 * resident_blocks(target, WINDOW_THREADS, (int)count_registers(p, n), 0);
+    double clocks = warps * overlapped(warp_clocks * (1 + 2.3 / resident) / 4, l1_clocks(p, c, n));
+    double last_warp = 2.8 * warp_clocks + 440 * c->turns;
+    return 0.85 + overlapped(memory_us(target, memory_bytes(p, c, n)), clocks / CLOCKS_PER_US) +
+           last_warp / CLOCKS_PER_US;
 }
 
 static void consider(const struct conv_problem *p, const struct window_config *c,
                      struct choices *choices)
 {
-    const ptx_target *target = choices->target;
     struct patch_counts n = count_patch(p, c);
-    int64_t taps = window_taps(&p->window), size = ptx_type_size(p->x.type);
-    int64_t inputs = ceil_div(c->tile[AXIS_C], conv_group_outputs(p));
-    int64_t threads = ceil_div(n.patches, c->turns) * (p->y.extent[AXIS_C] / c->tile[AXIS_C]);
-    int64_t words = ptx_type_size(sum_type(p->math)) / 4, load_words = ceil_div(inputs * size, 4);
-    int64_t registers = (n.weights + n.live_sums) * words + 2 * n.row * load_words + 32;
-    /* With run-time sizes, each row of each slice has a pointer and a bounds check of its own. */
-    registers += p->x.rank == 3 ? n.loads / n.row : 0;
-    if (n.weights > WINDOW_MAX_WEIGHTS || n.sums > WINDOW_MAX_SUMS || n.row > WINDOW_MAX_ROW ||
-        n.sums * taps > MAX_PRODUCTS || registers + n.weights / 2 > 220 ||
-        threads * c->turns > 1 << 30)
-        return;
-
-    double loads = (double)n.loads, sums = (double)n.sums, weights = (double)n.weights;
-    double issued = 0.9 * sums * (double)(taps * words + 1) + 25.0 +
-                    loads * (1.9 + (size == 2 ? 0.78 * (double)inputs : 0));
-    double warps = (double)ceil_div(threads, 32) / target->sm_count;
-    double warp_clocks = c->turns * issued + 1.1 * weights + 25.0;
-    double resident = 4 * resident_blocks(target, WINDOW_THREADS, (int)registers, 0);
-    double issue_us = warps * warp_clocks * (1 + 2.3 / resident) / 4 / CLOCKS_PER_US;
-    double accesses = loads * (1.2 + 1.4 * (double)load_words) +
-                      sums * (0.18 * (double)size + 1.1 / c->tile[AXIS_C]);
-    double l1_clocks =
-        c->turns * accesses + 0.36 * (double)(taps * min64(n.weights * size / 8 + 1, 16));
-    double reread = (double)(n.loads * inputs * size) * (double)threads * c->turns;
-    /* Where pixels do not start on sectors, two warps share the sector between their stores. */
-    int64_t warp_bytes = 32 * size * c->tile[AXIS_C], pixel_bytes = p->y.stride[AXIS_W] * size;
-    double split = pixel_bytes % 32 && pixel_bytes > warp_bytes
-                       ? 128 * (double)view_bytes(&p->y) / (double)warp_bytes
-                       : 0;
-    double memory = memory_us(target, split + 0.92 * conv_bytes_touched(p) + 0.045 * reread);
-    double busy = overlapped(memory, overlapped(issue_us, warps * l1_clocks / CLOCKS_PER_US));
-    double last_warp = (2.8 * warp_clocks + 440.0 * c->turns) / CLOCKS_PER_US;
-    offer(choices, c, sizeof *c, 0.85 + busy + last_warp);
+    bool fits = n.weights <= WINDOW_MAX_WEIGHTS && n.sums <= WINDOW_MAX_SUMS &&
+                n.row <= WINDOW_MAX_ROW && count_registers(p, &n) + n.weights / 2 <= 220;
+    if (fits && n.sums * window_taps(&p->window) <= MAX_PRODUCTS && n.threads * c->turns <= 1 << 30)
+        offer(choices, c, sizeof *c, estimate(p, c, &n, choices->target));
 }
 
 /* A tile is worth trying if no shorter one covers the axis in as few patches. */

@@ -162,7 +162,7 @@ static void consider(const struct packed_problem *packed, struct patch_config c,
         c.tile.columns = (int32_t)round_up(c.tile.columns, PLANE_CHUNK);
     struct patch_spec s = lay_out(p, &c, target, choices->specialize);
     int registers = tile_sums(&c.tile) + (int)max64(writer_registers(&s.writer), 40);
-    if ((s.filter.ring.kept || s.filter.ring.slots >= 3) &&
+    if (s.writer.drain != DRAIN_NONE && (s.filter.ring.kept || s.filter.ring.slots >= 3) &&
         count_tiles(&s.tiling, positions) <= 1 << 30 &&
         resident_blocks(target, (c.tile.consumers + 1) * WARPGROUP, registers, 0))
         offer(choices, &c, sizeof c, packed->microseconds + estimate(p, &c, &s, target));

@@ -70,7 +70,9 @@ struct writer writer_of(const struct conv_problem *p, const struct wgmma_tile *t
     if (is_transposed(&writer, tile))
         writer.chunk_rows = (int32_t)balanced;
     writer.chunk_row_bytes = whole_rows ? tile->columns * ptx_type_size(p->y.type) : writer.swizzle;
-    if (!writer.chunk_row_bytes || (whole_rows && tile->channels_on_rows))
+    /* Storing many sums one by one keeps too many addresses in registers. */
+    bool spills = writer.drain == DRAIN_SUMS && tile_sums(tile) > 64 * writer.pixel_vector;
+    if (spills || !writer.chunk_row_bytes || (whole_rows && tile->channels_on_rows))
         writer.drain = DRAIN_NONE;
     return writer;
 }

@@ -43,10 +43,18 @@ static struct convolution convolution_of(const ptx_conv_desc *desc)
     return conv;
 }
 
-static void add_term(struct check_sum *sum, double term)
+/* A sum that keeps what each addition rounds off (Kahan), so that its length does not matter. */
+struct running_sum {
+    struct check_sum sum;
+    double excess;
+};
+
+static void add_term(struct running_sum *running, double term)
 {
-    sum->value += term;
-    sum->squares += term * term;
+    double corrected = term - running->excess, next = running->sum.value + corrected;
+    running->excess = (next - running->sum.value) - corrected;
+    running->sum.value = next;
+    running->sum.squares += term * term;
 }
 
 /* One output's sum, under way. */
@@ -54,13 +62,13 @@ struct window {
     const struct convolution *conv;
     const struct check_tensor *x, *w;
     const int64_t *at;
-    struct check_sum sum;
+    struct running_sum sum;
 };
 
 static void add_channels(struct window *window, int64_t x_place, int64_t w_place)
 {
     const struct check_tensor *x = window->x, *w = window->w;
-    struct check_sum sum = window->sum;
+    struct running_sum sum = window->sum;
     for (int64_t c = 0; c < window->conv->group_inputs; c++)
         add_term(&sum, check_tensor_value(x, x_place + c * x->shape.stride[CHANNEL]) *
                            check_tensor_value(w, w_place + c * w->shape.stride[CHANNEL]));
@@ -96,7 +104,7 @@ static struct check_sum compute_output(const void *user, const struct check_tens
              check_tensor_place(window.w, w_at));
     if (conv->has_bias)
         add_term(&window.sum, check_tensor_value(&tensors[CHECK_BIAS], at[CHANNEL]));
-    return window.sum;
+    return window.sum.sum;
 }
 
 static void describe_tensors(const ptx_conv_desc *desc, const struct convolution *conv,

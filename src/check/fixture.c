@@ -9,6 +9,12 @@
 /* The tensors and the workspace each have two guards. */
 enum { GUARDED_BUFFERS = CHECK_ROLES + 1, GUARD_PAIR_BYTES = 2 * CHECK_GUARD_BYTES };
 
+/* A sum of many periods of the data would overflow f16, so its weights are smaller. */
+static double scale_of(const struct check_problem *problem, int role)
+{
+    return role == CHECK_W && problem->terms > (int64_t)8 * CHECK_PERIOD ? 0x1p-8 : 1;
+}
+
 static ptx_status create_tensors(struct check_fixture *fixture, const struct check_problem *problem,
                                  const struct check_options *options)
 {
@@ -19,8 +25,9 @@ static ptx_status create_tensors(struct check_fixture *fixture, const struct che
             continue;
         CHECK_TRY(check_tensor_create(tensor, fixture->handle, shape, fixture->guarded));
         if (role != CHECK_Y)
-            CHECK_TRY(check_tensor_fill(
-                tensor, check_pattern_get(options, role, shape->type, tensor->span)));
+            CHECK_TRY(check_tensor_fill(tensor,
+                                        check_pattern_get(options, role, shape->type, tensor->span,
+                                                          scale_of(problem, role))));
     }
     return check_buffer_create(&fixture->guard_copies, fixture->handle,
                                (size_t)GUARDED_BUFFERS * GUARD_PAIR_BYTES, 0, false);

@@ -63,7 +63,8 @@ static void extend(struct check_pattern *pattern, int64_t length)
     pattern->elements = check_resize(pattern->elements, length * ptx_type_size(pattern->type));
     for (int64_t i = pattern->length; i < length; i++) {
         uint64_t bits = check_random(pattern->seed, i);
-        double value = pattern->data == CHECK_NORMAL ? normal(bits) : small_integer(bits);
+        double value =
+            pattern->data == CHECK_NORMAL ? pattern->scale * normal(bits) : small_integer(bits);
         check_store(pattern->type, pattern->elements, i, value);
         pattern->values[i] = check_load(pattern->type, pattern->elements, i);
     }
@@ -71,14 +72,15 @@ static void extend(struct check_pattern *pattern, int64_t length)
 }
 
 const struct check_pattern *check_pattern_get(const struct check_options *options, int stream,
-                                              ptx_type type, int64_t length)
+                                              ptx_type type, int64_t length, double scale)
 {
     struct check_pattern *pattern = &options->patterns->slots[stream][type - PTX_F16];
     uint64_t seed = check_random(options->seed, stream);
-    if (pattern->seed != seed || pattern->data != options->data)
+    if (pattern->seed != seed || pattern->data != options->data || pattern->scale != scale)
         pattern->length = 0;
     pattern->type = type;
     pattern->seed = seed;
+    pattern->scale = scale;
     pattern->data = options->data;
     if (length > CHECK_PERIOD)
         length = CHECK_PERIOD;

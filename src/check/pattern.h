@@ -15,6 +15,7 @@ struct check_pattern {
     ptx_type type;
     uint64_t seed;
     enum check_data data;
+    double scale;   /* of normal data */
     int64_t length; /* how much of the period has been generated */
     double *values;
     void *elements; /* the same values, stored as the type */
@@ -23,7 +24,7 @@ struct check_pattern {
 /* At least `length` elements, or a whole period, of one of several independent streams. Valid
  * until the next call for that stream and type. */
 const struct check_pattern *check_pattern_get(const struct check_options *options, int stream,
-                                              ptx_type type, int64_t length);
+                                              ptx_type type, int64_t length, double scale);
 
 /* Number `index` of the random sequence that `seed` names. */
 uint64_t check_random(uint64_t seed, uint64_t index);

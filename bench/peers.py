@@ -100,7 +100,8 @@ def convolution_routes(
     case: Convolution, xs: Sequence[torch.Tensor], ws: Sequence[torch.Tensor]
 ) -> dict[str, Route]:
     other = "nchw" if case.layout == "nhwc" else "nhwc"
-    other_ws = [in_layout(w, other) for w in ws]
+    # A depthwise filter is dense in both layouts, yet PyTorch picks its kernel by the strides.
+    other_ws = [in_layout(w.clone(memory_format=torch.contiguous_format), other) for w in ws]
 
     def finish(y: torch.Tensor) -> torch.Tensor:
         return in_layout(y, case.layout)

@@ -116,7 +116,7 @@ static double memory_bytes(const struct conv_problem *p, const struct window_con
     double loaded = (double)(n->loads * n->inputs * size) * (double)n->threads * c->turns;
     int64_t shared =
         pixel_bytes % 32 && pixel_bytes > warp_bytes ? view_bytes(&p->y) / warp_bytes : 0;
-    return 0.92 * conv_bytes_touched(p) + 0.045 * loaded + 128 * (double)shared;
+    return 0.92 * conv_bytes_touched(p) + 0.045 * loaded + 48 * (double)shared;
 }
 
 static double estimate(const struct conv_problem *p, const struct window_config *c,

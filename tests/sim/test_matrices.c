@@ -2,6 +2,7 @@
  * the product of small integers must come back exactly. */
 #include "harness.h"
 
+#include <math.h>
 #include <stdbool.h>
 
 typedef enum { F16, BF16, TF32, F64 } Element;
@@ -92,6 +93,27 @@ static void mma_multiplies_in_every_shape(void **state)
             check_sums(false, 4, depth, 2);
         }
     }
+}
+
+/* The sum plus 16 equal products, each 1 times the f16 whose bits are `half`. */
+static float add_sixteen(float sum, uint16_t half)
+{
+    in->u16[0] = in->u16[1] = half;
+    in->f32[1] = sum;
+    assert_ok(run(PLACES "ld.global.b32 %r0, [%in]; ld.global.f32 %f0, [%in+4];"
+                         "mov.b32 %r1, 0x3c003c00;"
+                         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f0, %f1, %f2, %f3}, "
+                         "{%r0, %r0, %r0, %r0}, {%r1, %r1}, {%f0, %f0, %f0, %f0};" STORE_SUMS));
+    return out->f32[0];
+}
+
+static void mma_truncates_its_terms_and_its_sum(void **state)
+{
+    (void)state;
+    enum { QUARTER = 0x3400, SEVEN_EIGHTHS = 0x3b00, INFINITE = 0x7c00 };
+    assert_true(add_sixteen(0x1p24F, SEVEN_EIGHTHS) == 0x1p24F + 8); /* each counts as a half */
+    assert_true(add_sixteen(0x1p24F - 1, QUARTER) == 0x1p24F + 2);
+    assert_true(add_sixteen(1, INFINITE) == INFINITY);
 }
 
 static void mma_multiplies_doubles(void **state)
@@ -239,6 +261,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SIM_TEST(mma_multiplies_in_every_shape),
+        SIM_TEST(mma_truncates_its_terms_and_its_sum),
         SIM_TEST(mma_multiplies_doubles),
         SIM_TEST(matrix_moves_transpose),
         SIM_TEST(wgmma_reads_every_layout),

@@ -28,32 +28,65 @@
     }
 #endif
 
-typedef float Eight __attribute__((vector_size(32)));
+/* A cast between two of these keeps the bits. Comparing two gives a mask. */
+typedef float Floats __attribute__((vector_size(32)));
+typedef int32_t Ints __attribute__((vector_size(32)));
+typedef uint32_t Bits __attribute__((vector_size(32)));
+typedef double Doubles __attribute__((vector_size(64)));
+typedef uint64_t WideBits __attribute__((vector_size(64)));
 
-/* Rows 0..7 or 8..15: two registers, whose eight vectors stay in the host's registers. */
-static ALWAYS_INLINE void multiply_half(float *const sums[2], const TileA *a, const TileB *b,
-                                        int depth, int first_row)
+enum {
+    MANTISSA_BITS = 23,
+    DOUBLE_MANTISSA_BITS = 52,
+    KEPT_BITS = 25, /* below the largest term's exponent */
+};
+
+#define POWER_OF_TWO_IN(x) ((Floats)(0x7f800000 & (Bits)(x)))
+#define SELECT(mask, a, b) (((Bits)(mask) & (Bits)(a)) | (~(Bits)(mask) & (Bits)(b)))
+
+/* Two rows of an accumulator register, added as Hopper's tensor cores do: the old sum and all the
+ * exact products are aligned to the largest exponent among them, cut off, and added at once. The
+ * result is cut off too. Sums that are not finite, or near the ends of f32's range, are rounded. */
+static ALWAYS_INLINE void add_products(Floats *sums, const TileA *a, int row, const Floats *columns,
+                                       int depth)
 {
-    Eight *even = (Eight *)sums[0], *odd = (Eight *)sums[1];
-    Eight e0 = even[0], e1 = even[1], e2 = even[2], e3 = even[3];
-    Eight o0 = odd[0], o1 = odd[1], o2 = odd[2], o3 = odd[3];
+    Floats products[MAX_DEPTH_K], old = *sums, rounded = old;
+    Bits largest = (Bits)POWER_OF_TWO_IN(old);
     for (int k = 0; k < depth; k++) {
-        const Eight *rows = (const Eight *)a->at[k][first_row];
-        Eight columns = *(const Eight *)b->at[k];
-        Eight be = __builtin_shufflevector(columns, columns, 0, 1, 2, 3, 0, 1, 2, 3);
-        Eight bo = __builtin_shufflevector(columns, columns, 4, 5, 6, 7, 4, 5, 6, 7);
-        e0 += rows[0] * be, e1 += rows[1] * be, e2 += rows[2] * be, e3 += rows[3] * be;
-        o0 += rows[0] * bo, o1 += rows[1] * bo, o2 += rows[2] * bo, o3 += rows[3] * bo;
+        Floats x = *(const Floats *)a->at[k][row], y = columns[k], product = x * y;
+        Bits power = (Bits)(POWER_OF_TWO_IN(x) * POWER_OF_TWO_IN(y));
+        largest = SELECT(power > largest, power, largest);
+        rounded += product;
+        products[k] = product;
     }
-    even[0] = e0, even[1] = e1, even[2] = e2, even[3] = e3;
-    odd[0] = o0, odd[1] = o1, odd[2] = o2, odd[3] = o3;
+
+    Ints usual = (largest >= bits_of_float(0x1p-100F)) & (largest <= bits_of_float(0x1p120F));
+    Floats unit = (Floats)(largest - (KEPT_BITS << MANTISSA_BITS)), scale = 1 / unit;
+    Ints total = {0};
+    for (int k = 0; k < depth; k++)
+        total += __builtin_convertvector((Floats)(usual & (Ints)(products[k] * scale)), Ints);
+    Ints before = __builtin_convertvector((Floats)(usual & (Ints)(old * scale)), Ints);
+
+    const int excess = DOUBLE_MANTISSA_BITS - MANTISSA_BITS;
+    Doubles sum =
+        __builtin_convertvector(total, Doubles) + __builtin_convertvector(before, Doubles);
+    Floats cut = __builtin_convertvector((Doubles)((WideBits)sum >> excess << excess), Floats);
+    *sums = (Floats)SELECT(usual, cut * unit, rounded);
 }
 
 static ALWAYS_INLINE void multiply_tiles_anywhere(float *const sums[4], const TileA *a,
                                                   const TileB *b, int depth)
 {
-    multiply_half(sums, a, b, depth, 0);
-    multiply_half(sums + 2, a, b, depth, TILE_ROWS / 2);
+    Floats columns[2][MAX_DEPTH_K]; /* even and odd */
+    for (int k = 0; k < depth; k++) {
+        Floats all = *(const Floats *)b->at[k];
+        columns[0][k] = __builtin_shufflevector(all, all, 0, 1, 2, 3, 0, 1, 2, 3);
+        columns[1][k] = __builtin_shufflevector(all, all, 4, 5, 6, 7, 4, 5, 6, 7);
+    }
+    for (int i = 0; i < 4; i++)
+        for (int pair = 0; pair < TILE_ROWS / 4; pair++)
+            add_products((Floats *)sums[i] + pair, a, i / 2 * (TILE_ROWS / 2) + 2 * pair,
+                         columns[i % 2], depth);
 }
 
 /* Tensor cores ignore the low 13 bits of a tf32 operand. */

@@ -1,4 +1,4 @@
-/* Fails each driver call of a whole session in turn, on the simulator, and looks for leaks. */
+/* Fails each driver call in a handle's life in turn, on the simulator, and looks for leaks. */
 #include "base/error.h"
 #include "driver/fixture.h"
 
@@ -15,38 +15,37 @@ static uint64_t live_resources(void)
            ptx_sim_count(PTX_SIM_OBJECTS);
 }
 
-struct session {
+struct resources {
     ptx_handle *handle;
     ptx_kernel *kernel;
     void *stream, *word;
 };
 
-static ptx_status work(struct session *session, int sim_sm)
+static ptx_status work(struct resources *held, int sim_sm)
 {
     ptx_handle_options options = test_options();
     options.sim_sm = sim_sm;
     uint32_t value = 7;
     ptx_launch launch = ptx_launch_1d(1, 1);
     launch.shared_bytes = 1024;
-    ptx_arg args[] = {{PTX_U64, &session->word}, {PTX_U32, &value}};
-    TRY(ptx_handle_create(&options, &session->handle));
-    TRY(ptx_kernel_get(session->handle, "store", build_store, NULL, &session->kernel));
-    TRY(ptx_stream_create(session->handle, &session->stream));
-    TRY(ptx_device_alloc(session->handle, sizeof value, &session->word));
-    TRY(ptx_kernel_launch(session->kernel, &launch, args, 2, session->stream));
-    return ptx_device_download(session->handle, &value, session->word, sizeof value,
-                               session->stream);
+    ptx_arg args[] = {{PTX_U64, &held->word}, {PTX_U32, &value}};
+    TRY(ptx_handle_create(&options, &held->handle));
+    TRY(ptx_kernel_get(held->handle, "store", build_store, NULL, &held->kernel));
+    TRY(ptx_stream_create(held->handle, &held->stream));
+    TRY(ptx_device_alloc(held->handle, sizeof value, &held->word));
+    TRY(ptx_kernel_launch(held->kernel, &launch, args, 2, held->stream));
+    return ptx_device_download(held->handle, &value, held->word, sizeof value, held->stream);
 }
 
-static void clean_up(const struct session *session)
+static void clean_up(const struct resources *held)
 {
-    assert_ok(ptx_device_free(session->handle, session->word));
-    assert_ok(ptx_stream_destroy(session->handle, session->stream));
-    ptx_kernel_release(session->kernel);
-    ptx_handle_destroy(session->handle);
+    assert_ok(ptx_device_free(held->handle, held->word));
+    assert_ok(ptx_stream_destroy(held->handle, held->stream));
+    ptx_kernel_release(held->kernel);
+    ptx_handle_destroy(held->handle);
 }
 
-/* A failed pop leaves its context current, so each session has a thread of its own. */
+/* A failed pop leaves its context current, so each trial has a thread of its own. */
 struct trial {
     int sim_sm;
     uint64_t failing_call, calls_made;
@@ -54,17 +53,17 @@ struct trial {
     bool names_the_error;
 };
 
-static void *run_session(void *user)
+static void *run_lifetime(void *user)
 {
     struct trial *trial = user;
-    struct session session = {0};
+    struct resources held = {0};
     uint64_t calls_before = ptx_sim_count(PTX_SIM_CALLS);
     ptx_sim_fail_call(trial->failing_call, UNKNOWN_ERROR);
-    trial->status = work(&session, trial->sim_sm);
+    trial->status = work(&held, trial->sim_sm);
     ptx_sim_fail_call(0, 0);
     trial->calls_made = ptx_sim_count(PTX_SIM_CALLS) - calls_before;
     trial->names_the_error = strstr(ptx_last_error(), "CUDA_ERROR_UNKNOWN (999)");
-    clean_up(&session);
+    clean_up(&held);
     return NULL;
 }
 
@@ -72,7 +71,7 @@ static struct trial run_trial(int sim_sm, uint64_t failing_call)
 {
     struct trial trial = {sim_sm, failing_call};
     pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, run_session, &trial), 0);
+    assert_int_equal(pthread_create(&thread, NULL, run_lifetime, &trial), 0);
     pthread_join(thread, NULL);
     return trial;
 }

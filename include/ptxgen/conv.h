@@ -1,7 +1,9 @@
-/* Convolution of rank 1 to 3: cross-correlation, as in PyTorch and ONNX.
+/* Convolution of rank 1 to 3, and its gradients: cross-correlation, as in PyTorch and ONNX.
  *
  *     out = (in + pad_lo + pad_hi - dilation * (filter - 1) - 1) / stride + 1, floored
+ *     y = activation(scale * convolution + bias + residual)
  *
+
  * Sums are kept in f32 (f64 for f64) and rounded once. Padding behaves as real zeros.
  * Limits: 2^40 elements in a tensor, any one axis below 2^31, 2^23 taps in a filter channel.
  * An empty batch succeeds. All calls are thread-safe.
@@ -20,16 +22,62 @@ typedef enum ptx_conv_algorithm {
     PTX_CONV_FFT = 5,
 } ptx_conv_algorithm;
 
-/* "auto", "direct", "implicit_gemm" and so on; NULL past the last. */
+/* A descriptor always states the forward convolution, and a plan always reads the buffers x and w
+ * and writes y. The pass says what they hold ("d" marks a gradient):
+ *                                   x           w           y */
+typedef enum ptx_conv_pass {
+    PTX_CONV_FORWARD = 0,         /* input       filter      output      */
+    PTX_CONV_DATA_GRADIENT = 1,   /* d output    filter      d input     */
+    PTX_CONV_WEIGHT_GRADIENT = 2, /* input       d output    d filter    */
+    PTX_CONV_BIAS_GRADIENT = 3,   /* d output    not used    d bias      */
+} ptx_conv_pass;
+
+/* What lies beyond the ends of the input a b c. */
+typedef enum ptx_pad_mode {
+    PTX_PAD_ZEROS = 0,
+    PTX_PAD_REFLECT = 1,   /* c b | a b c | b a; the padding is less than the input's size */
+    PTX_PAD_REPLICATE = 2, /* a a | a b c | c c */
+    PTX_PAD_CIRCULAR = 3,  /* b c | a b c | a b; the padding is at most the input's size */
+} ptx_pad_mode;
+
+typedef enum ptx_activation {
+    PTX_ACT_NONE = 0,
+    PTX_ACT_RELU = 1,
+    PTX_ACT_RELU6 = 2,
+    PTX_ACT_LEAKY_RELU = 3,
+    PTX_ACT_HARDSWISH = 4,
+    PTX_ACT_SILU = 5,
+    PTX_ACT_GELU = 6,
+    PTX_ACT_GELU_TANH = 7,
+} ptx_activation;
+
+/* "implicit_gemm", "dgrad", "reflect", "leaky_relu" and so on; NULL past the last. */
 PTX_API const char *ptx_conv_algorithm_name(int algorithm);
+PTX_API const char *ptx_conv_pass_name(int pass);
+PTX_API const char *ptx_pad_mode_name(int mode);
+PTX_API const char *ptx_activation_name(int activation);
 
 enum {
-    /* Add a bias to each output channel. */
+    /* Add a bias to each channel of y. */
     PTX_CONV_BIAS = 1,
     /* Rule out engines that can carry a NaN or infinity beyond its window, or round differently. */
     PTX_CONV_STRICT = 2,
     /* Compile the batch and spatial sizes in: a little faster, but a compile for each size. */
     PTX_CONV_SPECIALIZE = 4,
+    /* The transposed convolution, with zero padding. Its filter's axes are in_channels,
+     * out_channels / groups and the spatial ones, and
+     *     out = (in - 1) * stride + dilation * (filter - 1) + 1 - pad_lo - pad_hi + output_padding
+     */
+    PTX_CONV_TRANSPOSED = 8,
+    /* Multiply each channel of y by a scale, before the bias is added. */
+    PTX_CONV_SCALE = 16,
+    /* Add a tensor of y's type, before the activation. It may be y itself, in every pass. */
+    PTX_CONV_RESIDUAL = 32,
+    /* With PTX_CONV_RESIDUAL: add it after the activation. */
+    PTX_CONV_RESIDUAL_LAST = 64,
+    /* An image's result has the same bits whatever batch it is in. */
+    PTX_CONV_BATCH_INVARIANT = 128,
+
 };
 
 typedef struct ptx_conv_desc {
@@ -50,13 +98,25 @@ typedef struct ptx_conv_desc {
     uint32_t layout;    /* a ptx_layout, for tensors without strides of their own */
     uint32_t alignment; /* of x, w and y in bytes: 16 (default), or any power of two down to the
                            size of x's elements. Every pointer is aligned to its own element. */
-    ptx_strides x_strides;
+    ptx_strides x_strides; /* each of the tensor that the buffer holds in this pass */
+
     ptx_strides w_strides;
     ptx_strides y_strides;    /* no two outputs may share an address */
     uint64_t workspace_limit; /* in bytes; default UINT64_MAX. Every problem runs with 0. */
     uint32_t algorithm;       /* a ptx_conv_algorithm to force */
     int32_t config;           /* with `engine`, one of its configs to force; default -1 */
     const char *engine;       /* an engine to force, for tests and tuning: names may change */
+
+    uint32_t pass;           /* a ptx_conv_pass */
+    uint32_t pad_mode;       /* a ptx_pad_mode */
+    ptx_dims output_padding; /* of a transposed convolution; less than the stride or the dilation */
+
+    /* Scale, bias and activation are for the forward pass and the data gradient. */
+    uint32_t activation;          /* a ptx_activation */
+    ptx_type bias_dtype;          /* of scale and bias: PTX_NO_TYPE (default) as y, or PTX_F32 */
+    double negative_slope;        /* of PTX_ACT_LEAKY_RELU; default 0.01 */
+    ptx_strides residual_strides; /* default: as y. A stride of 0 broadcasts. */
+
 } ptx_conv_desc;
 
 /* Writes the defaults to the first `size` bytes. */
@@ -69,7 +129,7 @@ static inline ptx_conv_desc ptx_conv_defaults(void)
     return desc;
 }
 
-/* Validates the descriptor and gives the output's spatial size. */
+/* Validates the descriptor and gives the forward output's spatial size. */
 PTX_API ptx_status ptx_conv_output_size(const ptx_conv_desc *desc, ptx_dims *out);
 
 /* Validates, chooses an engine, and generates and loads what the handle's cache lacks. */

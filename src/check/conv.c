@@ -1,17 +1,11 @@
-/* Convolution from its definition. It shares no code with the library, which is asked only to
- * validate the descriptor. */
-#include "check/fixture.h"
+/* A convolution's descriptor as a problem to check. It shares no code with the library, which is
+ * asked only to validate the descriptor. */
+#include "check/conv_sums.h"
 
-enum { SPATIAL_AXES = 3, BATCH = 0, CHANNEL = 1, DEPTH = 2 };
-
-/* A descriptor's spatial axis. Those that a lower rank lacks have one input and one tap. */
-struct axis {
-    int64_t in, filter, stride, dilation, pad_lo, out;
-};
-
-struct convolution {
-    struct axis axes[SPATIAL_AXES];
-    int64_t group_inputs, group_outputs;
+struct conv_case {
+    struct convolution conv;
+    enum party holds[CHECK_ROLES]; /* for x, w and y */
+    uint32_t pass;
     bool has_bias;
 };
 
@@ -20,116 +14,105 @@ static int64_t along(const ptx_dims *dims, int64_t axis)
     return dims->at[dims->rank ? axis : 0];
 }
 
-static struct axis axis_of(const ptx_conv_desc *desc, int64_t i)
+static struct conv_axis axis_of(const ptx_conv_desc *desc, int64_t i)
 {
     if (i < 0)
-        return (struct axis){.in = 1, .filter = 1, .stride = 1, .dilation = 1, .out = 1};
-    struct axis axis = {along(&desc->in, i), along(&desc->filter, i), along(&desc->stride, i),
-                        along(&desc->dilation, i), along(&desc->pad_lo, i)};
-    int64_t padded = axis.in + axis.pad_lo + along(&desc->pad_hi, i);
-    axis.out = (padded - axis.dilation * (axis.filter - 1) - 1) / axis.stride + 1;
+        return (struct conv_axis){.extent = {1, 1, 1}, .stride = 1, .dilation = 1};
+    int64_t in = along(&desc->in, i);
+    struct conv_axis axis = {{in, in, along(&desc->filter, i)},
+                             along(&desc->stride, i),
+                             along(&desc->dilation, i),
+                             along(&desc->pad_lo, i),
+                             along(&desc->pad_hi, i)};
+    int64_t lost = axis.dilation * (axis.extent[FILTER] - 1) + 1 - axis.pad_lo - axis.pad_hi;
+    if (desc->flags & PTX_CONV_TRANSPOSED)
+        axis.extent[FINE] = (in - 1) * axis.stride + lost + along(&desc->output_padding, i);
+    else
+        axis.extent[COARSE] = (in - lost) / axis.stride + 1;
     return axis;
 }
 
-static struct convolution convolution_of(const ptx_conv_desc *desc)
+static struct conv_case case_of(const ptx_conv_desc *desc)
 {
-    struct convolution conv = {
-        .group_inputs = desc->in_channels / desc->groups,
-        .group_outputs = desc->out_channels / desc->groups,
+    enum party in = desc->flags & PTX_CONV_TRANSPOSED ? COARSE : FINE;
+    enum party out = in == FINE ? COARSE : FINE;
+    const enum party held[][3] = {
+        [PTX_CONV_FORWARD] = {in, FILTER, out},
+        [PTX_CONV_DATA_GRADIENT] = {out, FILTER, in},
+        [PTX_CONV_WEIGHT_GRADIENT] = {in, out, FILTER},
+        [PTX_CONV_BIAS_GRADIENT] = {out, in, FILTER},
+    };
+    const enum party *row = held[desc->pass];
+    struct conv_case c = {
+        .conv = {.batch = desc->batch, .groups = desc->groups, .pad_mode = desc->pad_mode},
+        .holds = {[CHECK_X] = row[0], [CHECK_W] = row[1], [CHECK_Y] = row[2]},
+        .pass = desc->pass,
         .has_bias = desc->flags & PTX_CONV_BIAS,
     };
+    c.conv.group_channels[in] = desc->in_channels / desc->groups;
+    c.conv.group_channels[out] = desc->out_channels / desc->groups;
     for (int i = 0; i < SPATIAL_AXES; i++)
-        conv.axes[i] = axis_of(desc, i - (SPATIAL_AXES - desc->in.rank));
-    return conv;
-}
-
-/* A sum that keeps what each addition rounds off (Kahan), so that its length does not matter. */
-struct running_sum {
-    struct check_sum sum;
-    double excess;
-};
-
-static void add_term(struct running_sum *running, double term)
-{
-    double corrected = term - running->excess, next = running->sum.value + corrected;
-    running->excess = (next - running->sum.value) - corrected;
-    running->sum.value = next;
-    running->sum.squares += term * term;
-}
-
-/* One output's sum, under way. */
-struct window {
-    const struct convolution *conv;
-    const struct check_tensor *x, *w;
-    const int64_t *at;
-    struct running_sum sum;
-};
-
-static void add_channels(struct window *window, int64_t x_place, int64_t w_place)
-{
-    const struct check_tensor *x = window->x, *w = window->w;
-    struct running_sum sum = window->sum;
-    for (int64_t c = 0; c < window->conv->group_inputs; c++)
-        add_term(&sum, check_tensor_value(x, x_place + c * x->shape.stride[CHANNEL]) *
-                           check_tensor_value(w, w_place + c * w->shape.stride[CHANNEL]));
-    window->sum = sum;
-}
-
-/* Adds the taps that fall inside the input, along this tensor axis and those after it. */
-static void add_taps(struct window *window, int along_axis, int64_t x_place, int64_t w_place)
-{
-    const struct axis *axis = &window->conv->axes[along_axis - DEPTH];
-    for (int64_t tap = 0; tap < axis->filter; tap++) {
-        int64_t in = window->at[along_axis] * axis->stride - axis->pad_lo + tap * axis->dilation;
-        if (in < 0 || in >= axis->in)
-            continue;
-        int64_t x_next = x_place + in * window->x->shape.stride[along_axis];
-        int64_t w_next = w_place + tap * window->w->shape.stride[along_axis];
-        if (along_axis == CHECK_AXES - 1)
-            add_channels(window, x_next, w_next);
-        else
-            add_taps(window, along_axis + 1, x_next, w_next);
-    }
+        c.conv.axes[i] = axis_of(desc, i - (SPATIAL_AXES - desc->in.rank));
+    return c;
 }
 
 static struct check_sum compute_output(const void *user, const struct check_tensor tensors[],
                                        const int64_t at[])
 {
-    const struct convolution *conv = user;
-    struct window window = {conv, &tensors[CHECK_X], &tensors[CHECK_W], at};
-    int64_t group = at[CHANNEL] / conv->group_outputs;
-    const int64_t x_at[CHECK_AXES] = {at[BATCH], group * conv->group_inputs};
-    const int64_t w_at[CHECK_AXES] = {at[CHANNEL]};
-    add_taps(&window, DEPTH, check_tensor_place(window.x, x_at),
-             check_tensor_place(window.w, w_at));
-    if (conv->has_bias)
-        add_term(&window.sum, check_tensor_value(&tensors[CHECK_BIAS], at[CHANNEL]));
-    return window.sum.sum;
+    const struct conv_case *c = user;
+    if (c->pass == PTX_CONV_BIAS_GRADIENT)
+        return channel_sum(&tensors[CHECK_X], at[0]);
+    const struct check_tensor *factors[PARTIES] = {0};
+    factors[c->holds[CHECK_X]] = &tensors[CHECK_X];
+    factors[c->holds[CHECK_W]] = &tensors[CHECK_W];
+    struct check_sum sum = conv_sum(&c->conv, factors, at);
+    double bias = c->has_bias ? check_tensor_value(&tensors[CHECK_BIAS], at[CHANNEL]) : 0;
+    return (struct check_sum){sum.value + bias, sum.squares + bias * bias};
 }
 
-static void describe_tensors(const ptx_conv_desc *desc, const struct convolution *conv,
+static struct check_shape shape_of(const ptx_conv_desc *desc, const struct convolution *conv,
+                                   enum party party)
+{
+    struct check_shape shape = {desc->dtype, (int)desc->in.rank, (int)desc->alignment};
+    const int64_t *channels = conv->group_channels;
+    shape.extent[0] = party == FILTER ? conv->groups * channels[COARSE] : conv->batch;
+    shape.extent[1] = party == FILTER ? channels[FINE] : conv->groups * channels[party];
+    for (int i = 0; i < SPATIAL_AXES; i++)
+        shape.extent[DEPTH + i] = conv->axes[i].extent[party];
+    return shape;
+}
+
+static void describe_tensors(const ptx_conv_desc *desc, const struct conv_case *c,
                              struct check_shape shapes[])
 {
-    ptx_type out_type = desc->out_dtype != PTX_NO_TYPE ? desc->out_dtype : desc->dtype;
-    int rank = (int)desc->in.rank, alignment = (int)desc->alignment;
-    struct check_shape x = {desc->dtype, rank, alignment, {desc->batch, desc->in_channels}};
-    struct check_shape w = {desc->dtype, rank, alignment, {desc->out_channels, conv->group_inputs}};
-    struct check_shape y = {out_type, rank, alignment, {desc->batch, desc->out_channels}};
-    for (int i = 0; i < SPATIAL_AXES; i++) {
-        x.extent[DEPTH + i] = conv->axes[i].in;
-        w.extent[DEPTH + i] = conv->axes[i].filter;
-        y.extent[DEPTH + i] = conv->axes[i].out;
+    struct check_shape x = shape_of(desc, &c->conv, c->holds[CHECK_X]);
+    struct check_shape w = shape_of(desc, &c->conv, c->holds[CHECK_W]);
+    struct check_shape y = shape_of(desc, &c->conv, c->holds[CHECK_Y]);
+    if (c->pass == PTX_CONV_BIAS_GRADIENT) {
+        y = (struct check_shape){y.type, y.rank, y.alignment, {desc->out_channels, 1, 1, 1, 1}};
+        w.type = PTX_NO_TYPE;
     }
+    if (desc->out_dtype != PTX_NO_TYPE)
+        y.type = desc->out_dtype;
     check_shape_set_strides(&x, &desc->x_strides, desc->layout);
     check_shape_set_strides(&w, &desc->w_strides, desc->layout);
     check_shape_set_strides(&y, &desc->y_strides, desc->layout);
     shapes[CHECK_X] = x;
     shapes[CHECK_W] = w;
     shapes[CHECK_Y] = y;
-    if (conv->has_bias)
+    if (c->has_bias)
         shapes[CHECK_BIAS] =
-            (struct check_shape){out_type, .alignment = ptx_type_size(out_type),
-                                 .extent = {desc->out_channels, 1, 1, 1, 1}, .stride = {1}};
+            (struct check_shape){y.type, .alignment = ptx_type_size(y.type),
+                                 .extent = {y.extent[CHANNEL], 1, 1, 1, 1}, .stride = {1}};
+}
+
+static int64_t count_terms(const struct conv_case *c, const struct check_shape shapes[])
+{
+    if (c->pass == PTX_CONV_FORWARD || c->pass == PTX_CONV_DATA_GRADIENT)
+        return check_shape_count(&shapes[CHECK_W]) / shapes[CHECK_Y].extent[CHANNEL];
+    bool in_w = c->pass == PTX_CONV_WEIGHT_GRADIENT && c->holds[CHECK_W] == COARSE;
+    const struct check_shape *summed = &shapes[in_w ? CHECK_W : CHECK_X];
+    return check_shape_count(summed) / summed->extent[CHANNEL];
 }
 
 ptx_status conv_fixture_create(ptx_handle *handle, const ptx_conv_desc *desc,
@@ -138,10 +121,10 @@ ptx_status conv_fixture_create(ptx_handle *handle, const ptx_conv_desc *desc,
     *fixture = NULL;
     ptx_dims out;
     CHECK_TRY(ptx_conv_output_size(desc, &out));
-    struct convolution conv = convolution_of(desc);
-    struct check_problem problem = {.compute = compute_output, .user = &conv};
-    describe_tensors(desc, &conv, problem.shapes);
-    problem.terms = check_shape_count(&problem.shapes[CHECK_W]) / desc->out_channels;
+    struct conv_case c = case_of(desc);
+    struct check_problem problem = {.compute = compute_output, .user = &c};
+    describe_tensors(desc, &c, problem.shapes);
+    problem.terms = count_terms(&c, problem.shapes);
     return check_fixture_create(handle, &problem, options, fixture);
 }
 

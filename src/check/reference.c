@@ -9,6 +9,8 @@ enum {
     DEFAULT_BUDGET = 8 << 20, /* products */
     SAMPLE_COST = 64,         /* the work of a sample beyond its sum, in products */
     FEWEST_SAMPLES = 1024,
+    FEWEST_LONG_SAMPLES = 320, /* of sums as long as a weight gradient's */
+    LONG_SUM = 32768,
     CORNERS = 1 << CHECK_AXES,
     BORDER_WIDTH = 4,
     ENOUGH_FOR_A_NORM = 256,
@@ -50,7 +52,8 @@ void check_reference_compute(struct check_fixture *fixture, const struct check_p
     const struct check_tensor *y = &fixture->tensors[CHECK_Y];
     int64_t budget = options->budget ? options->budget : DEFAULT_BUDGET;
     int64_t outputs = check_shape_count(&y->shape);
-    int64_t count = MIN(outputs, MAX(budget / (problem->terms + SAMPLE_COST), FEWEST_SAMPLES));
+    int64_t fewest = problem->terms > LONG_SUM ? FEWEST_LONG_SAMPLES : FEWEST_SAMPLES;
+    int64_t count = MIN(outputs, MAX(budget / (problem->terms + SAMPLE_COST), fewest));
     fixture->sample_count = count;
     fixture->samples = check_resize(NULL, count * sizeof *fixture->samples);
     for (int64_t i = 0; i < count; i++) {

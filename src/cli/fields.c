@@ -35,12 +35,6 @@ static const char *float_name(int type)
     return type >= PTX_F16 ? ptx_type_name(type) : NULL;
 }
 
-static const char *pass_name(int pass)
-{
-    static const char *const names[CHOICE_VALUES] = {"fwd", "dgrad", "wgrad"};
-    return names[pass];
-}
-
 #define AT(member) offsetof(struct cli_case, member)
 
 /* clang-format off */
@@ -50,7 +44,7 @@ static const char *pass_name(int pass)
 /* clang-format on */
 
 _Static_assert((int)PTX_CONV_SPECIALIZE == (int)PTX_RESIZE_SPECIALIZE &&
-                   (int)PASS_DATA_GRADIENT == (int)PTX_RESIZE_GRADIENT,
+                   (int)PTX_CONV_DATA_GRADIENT == (int)PTX_RESIZE_GRADIENT,
                "one row serves both operators");
 
 /* Fields are set in this order, so pad-lo and pad-hi refine pad. */
@@ -66,9 +60,20 @@ static const struct field fields[] = {
     {"pad", PADDING, CONV(pad_lo)},
     {"pad-lo", DIMS, CONV(pad_lo)},
     {"pad-hi", DIMS, CONV(pad_hi)},
+    {"pad-mode", CHOICE, CONV(pad_mode), .choice = ptx_pad_mode_name},
     {"dilation", DIMS, CONV(dilation)},
     {"groups", INT64, CONV(groups)},
+    {"transposed", FLAG, CONV(flags), .flag = PTX_CONV_TRANSPOSED},
+    {"output-padding", DIMS, CONV(output_padding)},
     {"bias", FLAG, CONV(flags), .flag = PTX_CONV_BIAS},
+    {"channel-scale", FLAG, CONV(flags), .flag = PTX_CONV_SCALE},
+    {"bias-dtype", CHOICE, CONV(bias_dtype), .choice = float_name},
+    {"act", CHOICE, CONV(activation), .choice = ptx_activation_name},
+    {"negative-slope", REAL, CONV(negative_slope)},
+    {"residual", FLAG, CONV(flags), .flag = PTX_CONV_RESIDUAL},
+    {"residual-last", FLAG, CONV(flags), .flag = PTX_CONV_RESIDUAL_LAST},
+    {"residual-strides", STRIDES, CONV(residual_strides)},
+
     {"out", DIMS, RESIZE(out)},
     {"scale", SCALES, RESIZE(scales)},
     {"mode", CHOICE, RESIZE(mode), .choice = ptx_resize_mode_name},
@@ -84,9 +89,10 @@ static const struct field fields[] = {
     {"x-strides", STRIDES, BOTH(x_strides)},
     {"w-strides", STRIDES, CONV(w_strides)},
     {"y-strides", STRIDES, BOTH(y_strides)},
-    {"pass", CHOICE, {AT(pass), AT(resize.pass)}, .choice = pass_name},
+    {"pass", CHOICE, BOTH(pass), .choice = ptx_conv_pass_name},
     {"algo", CHOICE, CONV(algorithm), .choice = ptx_conv_algorithm_name},
     {"strict", FLAG, CONV(flags), .flag = PTX_CONV_STRICT},
+    {"batch-invariant", FLAG, CONV(flags), .flag = PTX_CONV_BATCH_INVARIANT},
     {"specialize", FLAG, BOTH(flags), .flag = PTX_CONV_SPECIALIZE},
     {"workspace-limit", BYTES, CONV(workspace_limit)},
     {"engine", TEXT, BOTH(engine)},
@@ -310,12 +316,10 @@ bool case_validate(const struct cli_case *item)
             !(item->given >> field & 1))
             return complain(item->origin, "--%s is missing%s", fields[field].name,
                             item->origin.path ? ", and the table has no such column" : "");
-    if (item->pass != PASS_FORWARD)
-        return complain(item->origin, "pass is %s, but only fwd is implemented%s",
-                        pass_name((int)item->pass),
-                        item->origin.path ? "; --select pass=fwd leaves the others out" : "");
-    if (item->resize.pass == PASS_WEIGHT_GRADIENT)
-        return complain(item->origin, "pass is wgrad, but resize has only fwd and dgrad");
+    if (item->resize.pass > PTX_RESIZE_GRADIENT)
+        return complain(item->origin, "pass is %s, but resize has only fwd and dgrad",
+                        ptx_conv_pass_name((int)item->resize.pass));
+
     ptx_dims out;
     return report_status(item->origin, case_output_size(item, &out)) == OUTCOME_DONE;
 }

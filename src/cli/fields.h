@@ -9,20 +9,18 @@
 
 #include <stdio.h>
 
-enum { FIELD_COUNT = 36 };
+enum { FIELD_COUNT = 47 };
 
 enum operator_kind { OPERATOR_CONV, OPERATOR_RESIZE, OPERATOR_COUNT };
 
 extern const char *const operator_names[OPERATOR_COUNT];
-
-enum pass { PASS_FORWARD, PASS_DATA_GRADIENT, PASS_WEIGHT_GRADIENT };
 
 /* Its strings belong to the command line or to the table. */
 struct cli_case {
     struct origin origin;
     const char *family, *name;
     enum operator_kind kind; /* which of the descriptors counts */
-    uint32_t pass;           /* of a convolution */
+
     ptx_conv_desc conv;
     ptx_resize_desc resize;
     uint64_t given; /* a bit for each field that was set */

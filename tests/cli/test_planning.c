@@ -116,7 +116,7 @@ static void a_bad_command_line_gets_its_cause(void **state)
     expect_refusal("emit " SMALL " --in 1x2x3x4", "one to three whole numbers");
     expect_refusal("emit " SMALL " --dtype u8", "one of f16 bf16 f32 f64 tf32");
     expect_refusal("emit " SMALL " --workspace-limit -1", "0 or more");
-    expect_refusal("emit " SMALL " --pass dgrad", "only fwd");
+    expect_refusal("emit " SMALL " --pass back", "dgrad");
     expect_refusal("check " SMALL " --sm 12", "sm is 12");
 }
 

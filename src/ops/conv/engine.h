@@ -18,8 +18,11 @@ struct conv_engine {
     void (*append)(const struct conv_problem *p, const void *config, struct recipe *recipe);
 };
 
-/* Ends with NULL. */
+/* A table for each pass, ending with NULL. The forward engines also serve the data gradient. */
 extern const struct conv_engine *const conv_engines[];
+extern const struct conv_engine *const dgrad_engines[];
+extern const struct conv_engine *const wgrad_engines[];
+extern const struct conv_engine *const bgrad_engines[];
 
 /* Appends the steps of the best engine for a subproblem. `workspace_limit` is what is left. */
 void conv_append_best(const struct conv_problem *p, uint64_t workspace_limit,
@@ -29,7 +32,7 @@ void conv_append_best(const struct conv_problem *p, uint64_t workspace_limit,
 double conv_best_us(const struct conv_problem *p, uint64_t workspace_limit,
                     const struct choices *choices);
 
-/* ptx_conv_plan or ptx_conv_plan_for, with a table of the caller's. */
+/* ptx_conv_plan or ptx_conv_plan_for, with a table of forward engines of the caller's. */
 ptx_status conv_plan_among(const struct conv_engine *const *engines, ptx_handle *handle,
                            const ptx_target *target, const ptx_conv_desc *desc, ptx_plan **plan);
 

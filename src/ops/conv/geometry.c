@@ -7,6 +7,11 @@
 
 const struct window one_tap_window = {{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}};
 
+void conv_take_outputs(struct conv_problem *p, int axis, struct progression outputs)
+{
+    view_select(&p->y, axis, outputs);
+}
+
 int64_t conv_pixels(const struct conv_problem *p)
 {
     return view_elements(&p->y) / p->y.extent[AXIS_C];

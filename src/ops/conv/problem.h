@@ -15,14 +15,29 @@ struct window {
 
 extern const struct window one_tap_window;
 
+/* x, w and y are the forward convolution's input, filter and output, or their gradients, whichever
+ * buffers hold them. A transposed convolution is lowered to the data gradient of a plain one. */
 struct conv_problem {
     struct view x, w, y;
+
     struct window window;
     int64_t groups;
     ptx_type math; /* the type of the factors: x's own, or PTX_TF32 */
     bool strict;
     struct epilogue epilogue;
+    ptx_conv_pass pass; /* for the bias gradient, w is the bias: a filter of one tap and channel */
+    ptx_pad_mode pad_mode;
 };
+
+/* The tensor that the pass writes. */
+static inline const struct view *conv_result(const struct conv_problem *p)
+{
+    return p->pass == PTX_CONV_FORWARD ? &p->y : p->pass == PTX_CONV_DATA_GRADIENT ? &p->x : &p->w;
+}
+
+/* Narrows a forward problem to some outputs along a spatial axis. The window is the caller's
+ * to adjust. */
+void conv_take_outputs(struct conv_problem *p, int axis, struct progression outputs);
 
 /* Validates a descriptor that sized_read has copied. */
 ptx_status conv_lower(const ptx_conv_desc *desc, struct conv_problem *problem);

@@ -70,6 +70,15 @@ int64_t view_flat_stride(const struct view *view, int first)
     return pixels == 1 ? view->stride[AXIS_W] : stride;
 }
 
+void view_select(struct view *view, int axis, struct progression taken)
+{
+    int64_t offset = taken.first * view->stride[axis] * ptx_type_size(view->type);
+    view->place.offset += offset;
+    view->alignment = (int)lowest_bit(view->alignment | offset);
+    view->extent[axis] = taken.count;
+    view->stride[axis] *= taken.count > 1 ? taken.step : 1;
+}
+
 struct view view_as_one_row(struct view view)
 {
     view.stride[AXIS_W] = view_flat_stride(&view, AXIS_D);

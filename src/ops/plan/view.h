@@ -38,6 +38,12 @@ int view_vector(const struct view *view, int axis);
 /* If the pixels of axes `first` to W, without C, are evenly spaced, their stride; else 0. */
 int64_t view_flat_stride(const struct view *view, int first);
 
+struct progression {
+    int64_t first, step, count; /* the step may be negative */
+};
+
+void view_select(struct view *view, int axis, struct progression taken);
+
 /* Evenly spaced pixels as one long row, which is better aligned than short ones. */
 struct view view_as_one_row(struct view view);
 

@@ -103,9 +103,9 @@ static void a_file_that_is_no_table_is_refused(void **state)
 static void selections_and_shards_pick_rows(void **state)
 {
     (void)state;
-    write_table("name,pass,c,in,k,filter\na,fwd,1,8,1,1\nab,wgrad,1,8,1,1\nc,fwd,2,8,1,1\n"
+    write_table("name,pass,c,in,k,filter\na,fwd,1,8,1,1\nab,wgrad,0,8,1,1\nc,fwd,2,8,1,1\n"
                 "d,fwd,1,8,1,1\n");
-    expect_refusal(EXPLAIN, "line 3: pass is wgrad");
+    expect_refusal(EXPLAIN, "line 3: in_channels is 0");
     assert_int_equal(count_parts(output_of(EXPLAIN " --select pass=fwd"), "case: "), 3);
     const char *out = output_of(EXPLAIN " --select name=a,c --select c=1");
     assert_int_equal(count_parts(out, "case: "), 1);

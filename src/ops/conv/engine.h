@@ -16,6 +16,8 @@ struct conv_engine {
 
     void (*describe)(const void *config, char *text, size_t size);
     void (*append)(const struct conv_problem *p, const void *config, struct recipe *recipe);
+
+    bool takes_pad_modes; /* if not, it is asked only about problems that are padded with zeros */
 };
 
 /* A table for each pass, ending with NULL. The forward engines also serve the data gradient. */

@@ -53,6 +53,12 @@ double conv_bytes_touched(const struct conv_problem *p)
     return input + (double)(view_bytes(&p->w) + view_bytes(&p->y));
 }
 
+bool conv_reaches_padding(const struct conv_problem *p, int axis)
+{
+    int64_t pad = p->window.pad[axis];
+    return pad > 0 || window_span(&p->window, axis, p->y.extent[axis]) - pad > p->x.extent[axis];
+}
+
 bool conv_has_modest_axes(const struct conv_problem *p)
 {
     enum { LONGEST = 1 << 30, WIDEST_STEP = 1 << 16 };

@@ -121,11 +121,14 @@ static ptx_status read_geometry(const ptx_conv_desc *desc, struct conv_problem *
     TRY(read_dims("output_padding", desc->output_padding, rank, 0, sizes.extra));
 
     double taps = 1;
+    bool is_padded = false;
     for (int axis = AXIS_D; axis < AXES; axis++) {
 
         taps *= window->taps[axis];
         TRY(read_axis(desc, axis, &sizes, p));
+        is_padded |= conv_reaches_padding(p, axis);
     }
+    p->pad_mode = is_padded ? p->pad_mode : PTX_PAD_ZEROS;
     if (taps > MAX_TAPS)
         return FAIL(PTX_ERROR_INVALID, "filter has %.0f taps; the limit is 2^23", taps);
     p->x.extent[AXIS_N] = p->y.extent[AXIS_N] = desc->batch;

@@ -26,7 +26,7 @@ struct conv_problem {
     bool strict;
     struct epilogue epilogue;
     ptx_conv_pass pass; /* for the bias gradient, w is the bias: a filter of one tap and channel */
-    ptx_pad_mode pad_mode;
+    ptx_pad_mode pad_mode; /* PTX_PAD_ZEROS if no window reaches the padding */
 };
 
 /* The tensor that the pass writes. */
@@ -76,6 +76,9 @@ double conv_bytes_touched(const struct conv_problem *p);
 /* The workspace that an engine may take: no more than the tensors themselves, or 64 MiB if that is
  * more, and within the caller's limit. */
 int64_t conv_fair_workspace(const struct conv_problem *p, uint64_t limit);
+
+/* Whether any window reaches past either end of the input along an axis. */
+bool conv_reaches_padding(const struct conv_problem *p, int axis);
 
 /* Whether every coordinate, padding included, stays far enough below 2^31 for tiles to overhang. */
 bool conv_has_modest_axes(const struct conv_problem *p);

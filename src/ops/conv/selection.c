@@ -32,7 +32,8 @@ static void rank_engine(const struct conv_request *request, const struct conv_en
     /* An empty batch runs nothing, and is planned as one image would be. */
     struct conv_problem problem = request->problem;
     problem.x.extent[AXIS_N] = problem.y.extent[AXIS_N] = max64(problem.x.extent[AXIS_N], 1);
-    const char *needs = engine->list(&problem, &choices);
+    bool can_pad = engine->takes_pad_modes || problem.pad_mode == PTX_PAD_ZEROS;
+    const char *needs = can_pad ? engine->list(&problem, &choices) : "padding with zeros";
     ranking_add(ranking, &contender, &choices, needs);
 }
 

@@ -7,6 +7,7 @@
  * Where outputs are few and the filter is huge, a whole block shares the taps of one output. */
 #include "base/util.h"
 #include "ops/conv/engine.h"
+#include "ops/conv/padding.h"
 
 #include <stdio.h>
 
@@ -21,6 +22,8 @@ struct general_spec {
     struct window window;
     struct epilogue epilogue;
     ptx_type sum;
+    ptx_type coordinate; /* of the padded input */
+    ptx_pad_mode pad_mode;
     int32_t channels, team, unroll;
     int32_t groups, group_inputs, group_outputs;
     int32_t channels_fastest, long_sum;
@@ -113,7 +116,19 @@ static void sum_channels(struct general_kernel *k, ptx_ptr pixel, ptx_ptr tap, p
     ptx_end_for(b);
 }
 
-/* Coordinates wrap modulo 2^32, which still tells inside from outside for axes below 2^31. */
+/* Coordinates wrap modulo 2^32, which still tells inside from outside for axes below 2^31. To tell
+ * the two ends of so long an axis apart, a padding mode needs 64 bits. */
+static ptx_val input_under(struct general_kernel *k, int axis, ptx_val tap)
+{
+    ptx_builder *b = k->b;
+    const struct general_spec *s = k->s;
+    ptx_val corner = ptx_mad(b, ptx_convert(b, k->at[axis], s->coordinate),
+                             ptx_int(s->window.stride[axis]), ptx_int(-s->window.pad[axis]));
+    ptx_val at =
+        ptx_mad(b, ptx_convert(b, tap, s->coordinate), ptx_int(s->window.dilation[axis]), corner);
+    return pad_coordinate(b, s->pad_mode, at, k->x.extent[axis]);
+}
+
 static void sum_taps(struct general_kernel *k)
 {
     ptx_builder *b = k->b;
@@ -123,10 +138,8 @@ static void sum_taps(struct general_kernel *k)
     ptx_for(b, &index, k->s->team > 1 ? ptx_thread_id(b, 0) : ptx_int(0),
             ptx_int(window_taps(window)), ptx_int(k->s->team));
     for (int axis = AXIS_W; axis >= AXIS_D; axis--) {
-        ptx_val corner =
-            ptx_mad(b, k->at[axis], ptx_int(window->stride[axis]), ptx_int(-window->pad[axis]));
         tap[axis] = split_by(b, &index, window->taps[axis]);
-        in[axis] = ptx_mad(b, tap[axis], ptx_int(window->dilation[axis]), corner);
+        in[axis] = input_under(k, axis, tap[axis]);
         inside = ptx_and(b, inside, tensor_holds(b, &k->x, axis, in[axis]));
     }
     sum_channels(k, tensor_at(b, &k->x, in), tensor_at(b, &k->w, tap), inside);
@@ -236,6 +249,8 @@ static void append(const struct conv_problem *p, const void *config, struct reci
         .window = p->window,
         .epilogue = p->epilogue,
         .sum = sum_type(p->math),
+        .coordinate = p->pad_mode == PTX_PAD_ZEROS || conv_has_modest_axes(p) ? PTX_U32 : PTX_S64,
+        .pad_mode = p->pad_mode,
         .channels = ((const struct general_config *)config)->channels,
         .team = ((const struct general_config *)config)->team,
         .unroll = inputs <= 4 ? inputs : (int32_t)min64(inputs & -inputs, 4),
@@ -256,4 +271,5 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     step_launch(step, min64(ceil_div(items * spec.team, threads), MAX_BLOCKS), threads, 0);
 }
 
-const struct conv_engine general_engine = {"general", PTX_CONV_DIRECT, list, describe, append};
+const struct conv_engine general_engine = {"general", PTX_CONV_DIRECT, list,
+                                           describe,  append,          .takes_pad_modes = true};

@@ -18,6 +18,11 @@ static inline int64_t max64(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
+static inline double at_least(double value, double least)
+{
+    return value > least ? value : least;
+}
+
 /* These three take a >= 0 and b > 0. */
 static inline int64_t ceil_div(int64_t a, int64_t b)
 {

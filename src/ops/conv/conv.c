@@ -3,6 +3,7 @@
 #include "base/sized.h"
 
 #include "ops/conv/selection.h"
+#include "ops/wgrad/reduce.h"
 
 static void state_facts(const struct conv_request *request, const struct ranking *ranking,
                         struct plan_facts *facts)
@@ -38,8 +39,11 @@ ptx_status conv_plan_among(const struct conv_engine *const *engines, ptx_handle 
     TRY(conv_rank(&request, &ranking));
     struct recipe recipe = {.target = request.target,
                             .specialize = request.desc.flags & PTX_CONV_SPECIALIZE};
-    if (view_elements(conv_result(&request.problem)))
-        conv_append_candidate(&best, &request.problem, &recipe);
+    const struct conv_problem *p = &request.problem;
+    if (view_elements(&p->y))
+        conv_append_candidate(&best, p, &recipe);
+    else if (conv_result(p) == &p->w)
+        append_zero_gradient(p, &recipe);
     struct plan_facts facts;
     state_facts(&request, &ranking, &facts);
     return plan_create(handle, &recipe, &facts, plan);

@@ -71,14 +71,28 @@ bool conv_has_modest_axes(const struct conv_problem *p)
     return true;
 }
 
-void step_conv_tensors(struct step *step, const struct conv_problem *p, const int32_t tile[AXES])
+static void find_overhangs(const struct conv_problem *p, const int32_t tile[AXES],
+                           int64_t past_x[AXES], int64_t past_y[AXES])
 {
-    int64_t past_x[AXES], past_y[AXES];
     for (int axis = 0; axis < AXES; axis++) {
         past_y[axis] = tile ? tile[axis] : 0;
         int64_t reach = window_span(&p->window, axis, p->y.extent[axis] + past_y[axis]);
         past_x[axis] = llabs(p->window.pad[axis]) + max64(reach - p->x.extent[axis], 0);
     }
+}
+
+void step_gradient_inputs(struct step *step, const struct conv_problem *p, const int32_t tile[AXES])
+{
+    int64_t past_x[AXES], past_y[AXES];
+    find_overhangs(p, tile, past_x, past_y);
+    step_tensor(step, "x", &p->x, false, past_x);
+    step_tensor(step, "y", &p->y, false, past_y);
+}
+
+void step_conv_tensors(struct step *step, const struct conv_problem *p, const int32_t tile[AXES])
+{
+    int64_t past_x[AXES], past_y[AXES];
+    find_overhangs(p, tile, past_x, past_y);
     step_tensor(step, "x", &p->x, false, past_x);
     step_fixed_tensor(step, "w", &p->w, false);
     step_tensor(step, "y", &p->y, true, past_y);

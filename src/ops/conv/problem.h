@@ -87,6 +87,10 @@ bool conv_has_modest_axes(const struct conv_problem *p);
  * `tile` past the end of each axis (NULL: none), and the inputs under them. */
 void step_conv_tensors(struct step *step, const struct conv_problem *p, const int32_t tile[AXES]);
 
+/* The same for a weight gradient's inputs, x and y. */
+void step_gradient_inputs(struct step *step, const struct conv_problem *p,
+                          const int32_t tile[AXES]);
+
 /* The readable part of a kernel's name: "<family>_3x3_f16_nhwc". */
 struct conv_name {
     char text[96];

@@ -1,7 +1,10 @@
 /* The engines of the weight and bias gradients. Of equal estimates, the earlier row wins. */
 #include "ops/conv/engine.h"
 
+extern const struct conv_engine wgrad_general_engine;
+
 const struct conv_engine *const wgrad_engines[] = {
+    &wgrad_general_engine,
     NULL,
 };
 

@@ -9,15 +9,11 @@
 
 #include "base/util.h"
 
-const char *const window_divisors[AXES] = {[AXIS_D] = "patches_d", "patches_h", "patches_w"};
-
 struct window_kernel {
     ptx_builder *b;
     const struct window_spec *s;
     const struct signature *args;
-    struct tensor x, y;
-    ptx_val out[AXES], in[AXES]; /* the patch's first output and first lattice point */
-    ptx_ptr first_out, first_in;
+    struct patch_walk walk;
     ptx_val weights[WINDOW_MAX_WEIGHTS];
     struct channel_terms terms[8];
     ptx_val sums[WINDOW_MAX_SUMS];
@@ -52,66 +48,12 @@ static void load_channel_constants(struct window_kernel *k)
     ptx_builder *b = k->b;
     const struct window_spec *s = k->s;
     struct tensor w = arg_tensor(b, k->args, "w");
-    ptx_ptr first = tensor_step(b, &w, w.base, AXIS_N, k->out[AXIS_C]);
+    ptx_ptr first = tensor_step(b, &w, w.base, AXIS_N, k->walk.out[AXIS_C]);
     for (int i = 0; i < s->channels * window_taps(&s->window); i++)
         k->weights[i] = ptx_convert(b, load_weight(k, &w, first, i), s->sum);
     for (int c = 0; c < s->channels; c++)
         k->terms[c] = epilogue_channel(b, k->args, &s->epilogue,
-                                       ptx_add(b, k->out[AXIS_C], ptx_int(c)), ptx_bool(true));
-}
-
-static void locate_patch(struct window_kernel *k, ptx_val patch)
-{
-    ptx_builder *b = k->b;
-    const struct window *window = &k->s->window;
-    for (int axis = AXIS_W; axis >= AXIS_D; axis--) {
-        const struct lattice *lattice = &k->s->lattice[axis];
-        ptx_val along = split_by_arg(b, &patch, k->args, window_divisors[axis]);
-        ptx_val phase = split_by(b, &along, lattice->gap);
-        k->out[axis] = ptx_mad(b, along, ptx_int((int64_t)lattice->outputs * lattice->gap), phase);
-        k->in[axis] =
-            ptx_mad(b, k->out[axis], ptx_int(window->stride[axis]), ptx_int(-window->pad[axis]));
-    }
-    k->in[AXIS_N] = k->out[AXIS_N] = patch;
-    k->first_in = tensor_at(b, &k->x, k->in);
-    k->first_out = tensor_at(b, &k->y, k->out);
-}
-
-/* A place in a tensor, and whether it is inside. */
-struct cursor {
-    ptx_ptr at;
-    ptx_val inside;
-};
-
-static struct cursor to_input(struct window_kernel *k, struct cursor from, int axis, int point)
-{
-    ptx_builder *b = k->b;
-    const struct lattice *lattice = &k->s->lattice[axis];
-    ptx_val offset = ptx_int((int64_t)point * k->s->window.dilation[axis]);
-    ptx_val inside = point >= lattice->safe_from && point < lattice->safe_to
-                         ? ptx_bool(true)
-                         : tensor_holds(b, &k->x, axis, ptx_add(b, k->in[axis], offset));
-    return (struct cursor){tensor_step(b, &k->x, from.at, axis, offset),
-                           ptx_and(b, from.inside, inside)};
-}
-
-static struct cursor to_output(struct window_kernel *k, struct cursor from, int axis, int output)
-{
-    ptx_builder *b = k->b;
-    const struct lattice *lattice = &k->s->lattice[axis];
-    ptx_val offset = ptx_int((int64_t)output * lattice->gap);
-    ptx_val inside = lattice->ragged
-                         ? tensor_holds(b, &k->y, axis, ptx_add(b, k->out[axis], offset))
-                         : ptx_bool(true);
-    return (struct cursor){tensor_step(b, &k->y, from.at, axis, offset),
-                           ptx_and(b, from.inside, inside)};
-}
-
-/* The tap by which an output sees a lattice point, or -1. */
-static int tap_between(const struct window_spec *s, int axis, int output, int point)
-{
-    int tap = point - output * s->lattice[axis].step;
-    return tap >= 0 && tap < s->window.taps[axis] ? tap : -1;
+                                       ptx_add(b, k->walk.out[AXIS_C], ptx_int(c)), ptx_bool(true));
 }
 
 /* Adds one row of inputs, through one row of the filter, to one row of outputs. */
@@ -133,28 +75,13 @@ static void write_row(struct window_kernel *k, int d, int h)
 {
     ptx_builder *b = k->b;
     const struct window_spec *s = k->s;
-    struct cursor row = {k->first_out, ptx_bool(true)};
-    row = to_output(k, to_output(k, row, AXIS_D, d), AXIS_H, h);
     for (int w = 0; w < s->lattice[AXIS_W].outputs; w++) {
-        struct cursor pixel = to_output(k, row, AXIS_W, w);
+        struct pixel_cursor pixel = patch_output(&k->walk, d, h, w);
         ptx_val values[8];
         for (int c = 0; c < s->channels; c++)
             values[c] = epilogue_value(b, &s->epilogue, &k->terms[c], sums_at(k, d, h, w)[c]);
         ptx_store_if(b, pixel.inside, pixel.at,
                      epilogue_round(b, &s->epilogue, values, s->channels));
-    }
-}
-
-static void load_row(struct window_kernel *k, int index, ptx_val *pixels)
-{
-    const struct window_spec *s = k->s;
-    int rows = s->lattice[AXIS_H].points;
-    ptx_type type = ptx_vec(k->x.base.element, (int)ceil_div(s->channels, s->multiplier));
-    struct cursor row = {k->first_in, ptx_bool(true)};
-    row = to_input(k, to_input(k, row, AXIS_D, index / rows), AXIS_H, index % rows);
-    for (int w = 0; w < s->lattice[AXIS_W].points; w++) {
-        struct cursor pixel = to_input(k, row, AXIS_W, w);
-        pixels[w] = ptx_load_or(k->b, pixel.inside, pixel.at, ptx_zero(type));
     }
 }
 
@@ -164,8 +91,8 @@ static void use_row(struct window_kernel *k, int index, const ptx_val *pixels)
     int rows = s->lattice[AXIS_H].points;
     for (int d = 0; d < s->lattice[AXIS_D].outputs; d++)
         for (int h = 0; h < s->lattice[AXIS_H].outputs; h++) {
-            int tap_d = tap_between(s, AXIS_D, d, index / rows);
-            int tap_h = tap_between(s, AXIS_H, h, index % rows);
+            int tap_d = tap_between(&k->walk, AXIS_D, d, index / rows);
+            int tap_h = tap_between(&k->walk, AXIS_H, h, index % rows);
             if (tap_d < 0 || tap_h < 0)
                 continue;
             multiply_row(k, pixels, tap_index(&s->window, tap_d, tap_h, 0), sums_at(k, d, h, 0));
@@ -179,24 +106,27 @@ static void compute_patch(struct window_kernel *k)
 {
     const struct lattice *lattice = k->s->lattice;
     int rows = lattice[AXIS_D].points * lattice[AXIS_H].points;
-    ptx_val pixels[2][WINDOW_MAX_ROW];
+    int inputs = (int)ceil_div(k->s->channels, k->s->multiplier);
+    ptx_val pixels[2][LATTICE_MAX_ROW];
     for (int i = 0; i < WINDOW_MAX_SUMS; i++)
         k->sums[i] = ptx_zero(k->s->sum);
-    load_row(k, 0, pixels[0]);
+    load_lattice_row(&k->walk, 0, inputs, pixels[0]);
     for (int row = 0; row < rows; row++) {
         if (row + 1 < rows)
-            load_row(k, row + 1, pixels[(row + 1) % 2]);
+            load_lattice_row(&k->walk, row + 1, inputs, pixels[(row + 1) % 2]);
         use_row(k, row, pixels[row % 2]);
     }
 }
 
 void generate_window(ptx_builder *b, const void *spec, const struct signature *args)
 {
-    struct window_kernel k = {b, spec, args, arg_tensor(b, args, "x"), arg_tensor(b, args, "y")};
+    struct window_kernel k = {b, spec, args};
+    k.walk = start_patch_walk(b, args, &k.s->window, k.s->lattice);
     ptx_launch_bounds(b, WINDOW_THREADS, 1);
     ptx_val patch = ptx_mad(b, ptx_block_id(b, 0), ptx_int(WINDOW_THREADS), ptx_thread_id(b, 0));
-    k.out[AXIS_C] = ptx_mul(b, split_by(b, &patch, k.s->channel_tiles), ptx_int(k.s->channels));
-    k.in[AXIS_C] = ptx_div31(b, k.out[AXIS_C], ptx_int(k.s->multiplier));
+    k.walk.out[AXIS_C] =
+        ptx_mul(b, split_by(b, &patch, k.s->channel_tiles), ptx_int(k.s->channels));
+    k.walk.in[AXIS_C] = ptx_div31(b, k.walk.out[AXIS_C], ptx_int(k.s->multiplier));
     ptx_val walkers = arg_value(b, args, "walkers");
     ptx_return_if(b, ptx_ge(b, patch, walkers));
 
@@ -205,7 +135,7 @@ void generate_window(ptx_builder *b, const void *spec, const struct signature *a
     if (k.s->looped)
         ptx_for(b, &patch, patch, arg_value(b, args, "patches"), walkers);
     ptx_section(b, "slide it over the patch");
-    locate_patch(&k, patch);
+    locate_patch(&k.walk, patch);
     compute_patch(&k);
     if (k.s->looped)
         ptx_end_for(b);

@@ -12,43 +12,6 @@ struct window_config {
     int32_t turns;      /* patches that share one load of the filter */
 };
 
-static int32_t gcd(int32_t a, int32_t b)
-{
-    return a % b ? gcd(b, a % b) : b;
-}
-
-static struct lattice lattice_of(const struct window *window, int axis, int outputs)
-{
-    int32_t common = gcd(window->stride[axis], window->dilation[axis]);
-    int32_t step = window->stride[axis] / common;
-    return (struct lattice){.outputs = outputs,
-                            .gap = outputs > 1 ? window->dilation[axis] / common : 1,
-                            .step = step,
-                            .points = (outputs - 1) * step + window->taps[axis]};
-}
-
-static int64_t patches_along(const struct conv_problem *p, int axis, const struct lattice *lattice)
-{
-    return ceil_div(p->y.extent[axis], (int64_t)lattice->outputs * lattice->gap) * lattice->gap;
-}
-
-/* With the sizes compiled in, most bounds checks are known to pass. */
-static void find_borders(const struct conv_problem *p, int axis, bool specialize,
-                         struct lattice *lattice)
-{
-    const struct window *window = &p->window;
-    if (!specialize && has_axis(p->x.rank, axis)) {
-        lattice->ragged = lattice->outputs > 1;
-        return;
-    }
-    int64_t covered = patches_along(p, axis, lattice) * lattice->outputs;
-    int64_t last_patch = covered - 1 - (int64_t)(lattice->outputs - 1) * lattice->gap;
-    int64_t room = p->x.extent[axis] + window->pad[axis] - last_patch * window->stride[axis];
-    lattice->ragged = covered > p->y.extent[axis];
-    lattice->safe_from = (int32_t)ceil_div(max64(window->pad[axis], 0), window->dilation[axis]);
-    lattice->safe_to = (int32_t)ceil_div(max64(room, 0), window->dilation[axis]);
-}
-
 /* The work of one patch, and how many there are. */
 struct patch_counts {
     int64_t patches, sums, live_sums, loads, row, weights;
@@ -139,7 +102,7 @@ static void consider(const struct conv_problem *p, const struct window_config *c
 {
     struct patch_counts n = count_patch(p, c);
     bool fits = n.weights <= WINDOW_MAX_WEIGHTS && n.sums <= WINDOW_MAX_SUMS &&
-                n.row <= WINDOW_MAX_ROW && count_registers(p, &n) + n.weights / 2 <= 220;
+                n.row <= LATTICE_MAX_ROW && count_registers(p, &n) + n.weights / 2 <= 220;
     if (fits && n.sums * window_taps(&p->window) <= MAX_PRODUCTS && n.threads * c->turns <= 1 << 30)
         offer(choices, c, sizeof *c, estimate(p, c, &n, choices->target));
 }
@@ -208,20 +171,16 @@ static void append(const struct conv_problem *p, const void *config, struct reci
         .looped = c->turns > 1,
     };
     int32_t overhang[AXES] = {0};
-    for (int axis = AXIS_D; axis < AXES; axis++) {
-        spec.lattice[axis] = lattice_of(&p->window, axis, c->tile[axis]);
-        find_borders(p, axis, recipe->specialize, &spec.lattice[axis]);
+    lay_out_lattices(p, c->tile, recipe->specialize, spec.lattice);
+    for (int axis = AXIS_D; axis < AXES; axis++)
         overhang[axis] = c->tile[axis] * spec.lattice[axis].gap;
-    }
     struct step *step = recipe_add(recipe, generate_window, &spec, sizeof spec,
                                    conv_name(p, "depthwise_conv").text);
     int64_t patches = count_patch(p, c).patches, walkers = ceil_div(patches, c->turns);
     step_conv_tensors(step, p, overhang);
     step_size(step, "patches", PTX_U32, patches);
     step_size(step, "walkers", PTX_U32, walkers);
-    for (int axis = AXIS_D; axis < AXES; axis++)
-        step_axis_divisor(step, window_divisors[axis], p->y.rank, axis,
-                          patches_along(p, axis, &spec.lattice[axis]));
+    step_lattices(step, p, spec.lattice);
     step_launch(step, ceil_div(walkers * spec.channel_tiles, WINDOW_THREADS), WINDOW_THREADS, 0);
 }
 

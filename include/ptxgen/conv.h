@@ -135,6 +135,12 @@ PTX_API ptx_status ptx_conv_output_size(const ptx_conv_desc *desc, ptx_dims *out
 /* Validates, chooses an engine, and generates and loads what the handle's cache lacks. */
 PTX_API ptx_status ptx_conv_plan(ptx_handle *handle, const ptx_conv_desc *desc, ptx_plan **plan);
 
+/* Plans `count` problems, compiling on all cores while other threads can still launch. `options`
+ * may be NULL, and so may `plans`, to fill only the cache and the tuning results. After a failure
+ * every plan is NULL, and the message starts with the place of its cause, as in "problem 3: ". */
+PTX_API ptx_status ptx_conv_plan_many(ptx_handle *handle, const ptx_conv_desc *const *descs,
+                                      int count, const ptx_plan_options *options, ptx_plan **plans);
+
 /* The plan that a handle with this target would make. It needs no driver and compiles nothing,
  * and can be inspected but not run. */
 PTX_API ptx_status ptx_conv_plan_for(const ptx_target *target, const ptx_conv_desc *desc,

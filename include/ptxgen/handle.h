@@ -18,6 +18,18 @@ typedef struct ptx_handle_options {
     const char *dump_dir; /* write each kernel's PTX here; NULL: $PTXGEN_DUMP; "": nowhere */
     const char *driver;   /* "cuda" or "sim"; NULL: $PTXGEN_DRIVER, else "cuda" */
     int64_t sim_sm;       /* the GPU that the simulator plays; 0: $PTXGEN_SIM_SM, else 90 */
+
+    /* Plans use the results saved here, and tuning adds to them. The file need not exist yet.
+     * NULL: $PTXGEN_TUNING; "": results last only as long as the handle. */
+    const char *tuning_file;
+
+    /* Past this many kernels, those that nothing holds are unloaded, least recently used first;
+     * default 1024. One that was launched in a graph capture stays for the handle's life. */
+    int32_t cache_limit;
+
+    /* 1: compile every kernel through the driver's linker, during which other threads can launch.
+     * 0 (default): only those of a call that plans many problems. */
+    int32_t use_linker;
 } ptx_handle_options;
 
 /* Writes the defaults to the first `size` bytes. */

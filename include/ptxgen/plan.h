@@ -93,4 +93,54 @@ typedef struct ptx_candidate {
     char description[64];
 } ptx_candidate;
 
+/* What the tuner found out about one candidate. Its pointers last until the callback returns. */
+typedef struct ptx_trial {
+    uint32_t struct_size;
+    uint32_t flags;
+    int64_t problem; /* its place among the descriptors */
+    const ptx_candidate *candidate;
+    double microseconds;   /* 0 if it was rejected */
+    const char *rejection; /* why, or NULL */
+} ptx_trial;
+
+enum {
+    PTX_TRIAL_SPECIALIZED = 1, /* its sizes are compiled in */
+    PTX_TRIAL_UNTUNED = 2,     /* an untuned plan takes it, if specialised as this one is */
+    PTX_TRIAL_WINNER = 4,
+};
+
+typedef enum ptx_tune {
+    PTX_TUNE_NONE = 0,
+    PTX_TUNE_MISSING = 1, /* the problems for which the handle has no usable result */
+    PTX_TUNE_ALL = 2,
+} ptx_tune;
+
+/* For planning many problems in one call. Callbacks run on the caller's thread, and may be NULL. */
+typedef struct ptx_plan_options {
+    uint32_t struct_size;
+
+    /* A ptx_tune. Tuning times a problem's likeliest candidates on tensors of its own, and records
+     * the fastest correct one in the handle and its tuning file. It wants an idle GPU, and must
+     * not be done while a stream captures. The simulator checks results, and takes estimates for
+     * times. A problem that is batch invariant, or whose config is forced, is never tuned. */
+    uint32_t tune;
+
+    /* Called as each problem becomes ready. Any status but PTX_OK ends the call with it. */
+    ptx_status (*progress)(void *user, int done, int total);
+
+    /* Called for each candidate of a tuned problem, before `progress`. */
+    void (*report)(void *user, const ptx_trial *trial);
+    void *user;
+} ptx_plan_options;
+
+/* Writes the defaults, no tuning and no callbacks, to the first `size` bytes. */
+PTX_API void ptx_plan_options_init(ptx_plan_options *options, size_t size);
+
+static inline ptx_plan_options ptx_plan_defaults(void)
+{
+    ptx_plan_options options;
+    ptx_plan_options_init(&options, sizeof options);
+    return options;
+}
+
 #endif

@@ -98,9 +98,12 @@ static inline ptx_resize_desc ptx_resize_defaults(void)
 /* Validates the descriptor and gives the output's spatial size. */
 PTX_API ptx_status ptx_resize_output_size(const ptx_resize_desc *desc, ptx_dims *out);
 
-/* These four act as their namesakes in conv.h. Of the buffers, only x and y are used. */
+/* These five act as their namesakes in conv.h. Of the buffers, only x and y are used. */
 PTX_API ptx_status ptx_resize_plan(ptx_handle *handle, const ptx_resize_desc *desc,
                                    ptx_plan **plan);
+PTX_API ptx_status ptx_resize_plan_many(ptx_handle *handle, const ptx_resize_desc *const *descs,
+                                        int count, const ptx_plan_options *options,
+                                        ptx_plan **plans);
 PTX_API ptx_status ptx_resize_plan_for(const ptx_target *target, const ptx_resize_desc *desc,
                                        ptx_plan **plan);
 PTX_API ptx_status ptx_resize_run(ptx_handle *handle, const ptx_resize_desc *desc,

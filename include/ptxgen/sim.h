@@ -33,7 +33,7 @@ typedef enum ptx_sim_counter {
     PTX_SIM_CALLS,       /* driver calls made so far */
     PTX_SIM_ALLOCATIONS, /* live allocations and registered host ranges */
     PTX_SIM_MODULES,     /* loaded modules */
-    PTX_SIM_OBJECTS      /* live contexts, streams, events and graphs */
+    PTX_SIM_OBJECTS      /* live contexts, links, streams, events and graphs */
 } ptx_sim_counter;
 
 /* Reads a counter. Destroying a context frees nothing made in it, so leaks stay visible. */

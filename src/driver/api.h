@@ -14,6 +14,7 @@ typedef struct CUstream_st *cu_stream;
 typedef struct CUevent_st *cu_event;
 typedef struct CUgraph_st *cu_graph;
 typedef struct CUgraphExec_st *cu_graph_exec;
+typedef struct CUlinkState_st *cu_link;
 typedef struct CUtensorMap_st cu_tensor_map;
 typedef struct CUlaunchConfig_st cu_launch_config;
 
@@ -45,6 +46,7 @@ typedef unsigned long cu_size;
     X(CU_SHARED_PER_BLOCK, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)              \
     X(CU_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                                    \
     X(CU_ERROR_LOG_SIZE, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                    \
+    X(CU_INPUT_PTX, CU_JIT_INPUT_PTX, 1)                                                           \
     X(CU_MAX_DYNAMIC_SHARED, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                   \
     X(CU_CLUSTER_SIZE, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                                   \
     X(CU_OVERLAP, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                        \
@@ -52,6 +54,7 @@ typedef unsigned long cu_size;
     X(CU_REGISTER_MAPPED, CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                         \
     X(CU_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                                  \
     X(CU_CAPTURE_THIS_THREAD, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                              \
+    X(CU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                       \
     X(CU_MAP_U8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                 \
     X(CU_MAP_U16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                               \
     X(CU_MAP_U32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                               \
@@ -116,6 +119,12 @@ enum { OLDEST_DRIVER = 11000 };
     X(cuCtxPopCurrent_v2, 11000, cu_context *context)                                              \
     X(cuCtxGetDevice, 11000, cu_device *device)                                                    \
     X(cuCtxSynchronize, 11000, void)                                                               \
+    X(cuLinkCreate_v2, 11000, unsigned option_count, cu_enum *options, void **values,              \
+      cu_link *link)                                                                               \
+    X(cuLinkAddData_v2, 11000, cu_link link, cu_enum kind, void *data, size_t size,                \
+      const char *name, unsigned option_count, cu_enum *options, void **values)                    \
+    X(cuLinkComplete, 11000, cu_link link, void **image, size_t *size)                             \
+    X(cuLinkDestroy, 11000, cu_link link)                                                          \
     X(cuModuleLoadDataEx, 11000, cu_module *module, const void *text, unsigned option_count,       \
       cu_enum *options, void **values)                                                             \
     X(cuModuleUnload, 11000, cu_module module)                                                     \
@@ -145,6 +154,8 @@ enum { OLDEST_DRIVER = 11000 };
     X(cuEventDestroy_v2, 11000, cu_event event)                                                    \
     X(cuStreamBeginCapture_v2, 11000, cu_stream stream, cu_enum mode)                              \
     X(cuStreamEndCapture, 11000, cu_stream stream, cu_graph *graph)                                \
+    X(cuStreamIsCapturing, 11000, cu_stream stream, cu_enum *status)                               \
+    X(cuThreadExchangeStreamCaptureMode, 11000, cu_enum *mode)                                     \
     X(cuGraphInstantiateWithFlags, 11040, cu_graph_exec *executable, cu_graph graph,               \
       unsigned long long flags)                                                                    \
     X(cuGraphLaunch, 11000, cu_graph_exec executable, cu_stream stream)                            \

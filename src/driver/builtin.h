@@ -4,9 +4,24 @@
 
 #include <ptxgen/kernel.h>
 
+#include <stdbool.h>
+
+/* While the driver compiles PTX that it was given directly, no thread can launch or compile. Its
+ * linker holds no such lock. */
+enum route { ROUTE_DIRECT, ROUTE_LINKER };
+
+/* Where a kernel's PTX comes from, finished text or else a build function, and its way onward. */
+struct source {
+    const char *name;
+    const char *text;
+    ptx_build_fn build;
+    const void *user;
+    enum route route;      /* a handle that uses the linker overrides it */
+    bool builds_on_caller; /* `build` must not run on a thread of ours */
+};
+
 /* ptx_kernel_get, in a name space that callers cannot reach. */
-ptx_status builtin_kernel_get(ptx_handle *handle, const char *name, ptx_build_fn build,
-                              const void *user, ptx_kernel **kernel);
+ptx_status builtin_kernel_get(ptx_handle *handle, const struct source *source, ptx_kernel **kernel);
 
 /* Takes a reference, which ptx_handle_destroy gives up. */
 void handle_retain(ptx_handle *handle);

@@ -94,6 +94,14 @@ void cache_settle(struct cache *cache, ptx_kernel *kernel, bool loaded)
         free_kernel(kernel);
 }
 
+bool cache_has(struct cache *cache, const struct kernel_key *key)
+{
+    pthread_mutex_lock(&cache->lock);
+    bool found = find(cache, key);
+    pthread_mutex_unlock(&cache->lock);
+    return found;
+}
+
 void cache_read_counts(struct cache *cache, ptx_handle_info *info)
 {
     pthread_mutex_lock(&cache->lock);

@@ -36,6 +36,9 @@ ptx_status cache_claim(struct cache *cache, const struct kernel_key *key, ptx_ke
 /* Publishes a claimed kernel, or frees it. */
 void cache_settle(struct cache *cache, ptx_kernel *kernel, bool loaded);
 
+/* Whether the kernel is there or under way. */
+bool cache_has(struct cache *cache, const struct kernel_key *key);
+
 void cache_read_counts(struct cache *cache, ptx_handle_info *info);
 
 #endif

@@ -56,6 +56,7 @@ static ptx_handle *new_handle(const struct settings *settings)
     atomic_init(&handle->references, 1);
     cache_init(&handle->cache);
     handle->log = settings->log;
+    handle->use_linker = settings->use_linker;
     memcpy(handle->dump_dir, settings->dump_dir, dir_size);
     return handle;
 }

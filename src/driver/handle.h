@@ -12,7 +12,7 @@ struct ptx_handle {
     struct context context;
     ptx_target target;
     struct cache cache;
-    bool log;
+    bool log, use_linker;
     char dump_dir[]; /* "": no dumps */
 };
 

@@ -14,14 +14,6 @@
 
 enum { HASH_SUFFIX_LENGTH = 1 + 16 };
 
-/* Where a kernel's PTX comes from: a build function, or finished text. */
-struct source {
-    ptx_build_fn build;
-    const void *user;
-    const char *text;
-    bool is_builtin;
-};
-
 static ptx_status check_name(const char *field, const char *name, int longest)
 {
     if (!is_identifier(name) || strlen(name) > (size_t)longest)
@@ -51,13 +43,14 @@ static double now_ms(void)
     return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
 }
 
-static ptx_status load_text(ptx_kernel *kernel, const char *ptx)
+static ptx_status load_text(ptx_kernel *kernel, const char *ptx, enum route route)
 {
     const ptx_handle *handle = kernel->handle;
     if (*handle->dump_dir)
         TRY(dump_ptx(handle->dump_dir, kernel->key.name, ptx));
     RETURN_IN_CONTEXT(&handle->context,
-                      module_load(&kernel->module, &handle->context, kernel->key.name, ptx));
+                      module_load(&kernel->module, &handle->context, kernel->key.name, ptx,
+                                  handle->use_linker ? ROUTE_LINKER : route));
 }
 
 static ptx_status build_and_load(ptx_kernel *kernel, const struct source *source)
@@ -67,7 +60,7 @@ static ptx_status build_and_load(ptx_kernel *kernel, const struct source *source
     const char *ptx;
     ptx_status status = ptx_builder_finish(builder, &ptx);
     if (status == PTX_OK)
-        status = load_text(kernel, ptx);
+        status = load_text(kernel, ptx, source->route);
     ptx_builder_destroy(builder);
     return status;
 }
@@ -76,20 +69,20 @@ static ptx_status serve_miss(ptx_handle *handle, ptx_kernel *kernel, const struc
 {
     double start = now_ms();
     kernel->handle = handle;
-    ptx_status status =
-        source->build ? build_and_load(kernel, source) : load_text(kernel, source->text);
+    ptx_status status = source->text ? load_text(kernel, source->text, source->route)
+                                     : build_and_load(kernel, source);
     handle_log(handle, "cache miss: %s %s in %.1f ms", kernel->key.name,
                status == PTX_OK ? "compiled" : "failed", now_ms() - start);
     cache_settle(&handle->cache, kernel, status == PTX_OK);
     return status;
 }
 
-static ptx_status get_kernel(ptx_handle *handle, const char *name, const struct source *source,
+static ptx_status get_kernel(ptx_handle *handle, const struct source *source, bool is_builtin,
                              ptx_kernel **result)
 {
-    TRY(check_name("the kernel's name", name, PTX_NAME_SIZE - 1));
-    struct kernel_key key = {.is_builtin = source->is_builtin};
-    memcpy(key.name, name, strlen(name) + 1);
+    TRY(check_name("the kernel's name", source->name, PTX_NAME_SIZE - 1));
+    struct kernel_key key = {.is_builtin = is_builtin};
+    memcpy(key.name, source->name, strlen(source->name) + 1);
     ptx_kernel *kernel;
     TRY(cache_claim(&handle->cache, &key, &kernel));
     if (!kernel->is_ready)
@@ -106,7 +99,7 @@ ptx_status ptx_kernel_get(ptx_handle *handle, const char *name, ptx_build_fn bui
     *kernel = NULL;
     REQUIRE_POINTER(handle);
     REQUIRE_POINTER(build);
-    return get_kernel(handle, name, &(struct source){.build = build, .user = user}, kernel);
+    return get_kernel(handle, &(struct source){name, .build = build, .user = user}, false, kernel);
 }
 
 ptx_status ptx_kernel_get_text(ptx_handle *handle, const char *name, const char *ptx,
@@ -116,15 +109,13 @@ ptx_status ptx_kernel_get_text(ptx_handle *handle, const char *name, const char 
     *kernel = NULL;
     REQUIRE_POINTER(handle);
     REQUIRE_POINTER(ptx);
-    return get_kernel(handle, name, &(struct source){.text = ptx}, kernel);
+    return get_kernel(handle, &(struct source){name, .text = ptx}, false, kernel);
 }
 
-ptx_status builtin_kernel_get(ptx_handle *handle, const char *name, ptx_build_fn build,
-                              const void *user, ptx_kernel **kernel)
+ptx_status builtin_kernel_get(ptx_handle *handle, const struct source *source, ptx_kernel **kernel)
 {
     *kernel = NULL;
-    struct source source = {.build = build, .user = user, .is_builtin = true};
-    return get_kernel(handle, name, &source, kernel);
+    return get_kernel(handle, source, true, kernel);
 }
 
 void ptx_kernel_release(ptx_kernel *kernel)

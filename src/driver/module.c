@@ -5,6 +5,7 @@
 #include "base/util.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { JIT_LOG_SIZE = 1536 };
 
@@ -16,14 +17,37 @@ static ptx_status compile_failure(const struct driver *driver, cu_result result,
     return driver_failure(driver, result, what, log);
 }
 
-static ptx_status compile(struct module *module, const char *name, const char *ptx)
+/* The image belongs to the link, so it is loaded before that is destroyed. */
+static cu_result link_and_load(struct module *module, cu_link link, const char *name,
+                               const char *ptx)
+{
+    const struct driver *driver = module->context->driver;
+    void *image;
+    size_t size;
+    cu_result result = driver->cuLinkAddData_v2(link, CU_INPUT_PTX, (void *)ptx, strlen(ptx) + 1,
+                                                name, 0, NULL, NULL);
+    if (result == CU_OK)
+        result = driver->cuLinkComplete(link, &image, &size);
+    return result == CU_OK ? driver->cuModuleLoadDataEx(&module->id, image, 0, NULL, NULL) : result;
+}
+
+static ptx_status compile(struct module *module, const char *name, const char *ptx,
+                          enum route route)
 {
     const struct driver *driver = module->context->driver;
     char log[JIT_LOG_SIZE + 1] = "";
     cu_enum options[] = {CU_ERROR_LOG, CU_ERROR_LOG_SIZE};
     void *values[] = {log, (void *)JIT_LOG_SIZE};
-    cu_result result =
-        driver->cuModuleLoadDataEx(&module->id, ptx, COUNT_OF(options), options, values);
+    cu_link link;
+    cu_result result;
+    /* The linker would drop setmaxnreg without a word. */
+    if (route == ROUTE_DIRECT || strstr(ptx, "setmaxnreg")) {
+        result = driver->cuModuleLoadDataEx(&module->id, ptx, COUNT_OF(options), options, values);
+    } else if ((result = driver->cuLinkCreate_v2(COUNT_OF(options), options, values, &link)) ==
+               CU_OK) {
+        result = link_and_load(module, link, name, ptx);
+        driver->cuLinkDestroy(link);
+    }
     return result == CU_OK ? PTX_OK : compile_failure(driver, result, name, log);
 }
 
@@ -37,10 +61,10 @@ static ptx_status find_entry(struct module *module, const char *name, const char
 }
 
 ptx_status module_load(struct module *module, const struct context *context, const char *name,
-                       const char *ptx)
+                       const char *ptx, enum route route)
 {
     *module = (struct module){.context = context, .shared_lock = PTHREAD_MUTEX_INITIALIZER};
-    TRY(compile(module, name, ptx));
+    TRY(compile(module, name, ptx, route));
     ptx_status status = find_entry(module, name, ptx);
     if (status != PTX_OK)
         module_unload(module);

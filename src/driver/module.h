@@ -2,6 +2,7 @@
 #ifndef PTXGEN_DRIVER_MODULE_H
 #define PTXGEN_DRIVER_MODULE_H
 
+#include "driver/builtin.h"
 #include "driver/context.h"
 #include "driver/signature.h"
 
@@ -19,7 +20,7 @@ struct module {
 
 /* These three need the context current. A module that fails to load holds nothing. */
 ptx_status module_load(struct module *module, const struct context *context, const char *name,
-                       const char *ptx);
+                       const char *ptx, enum route route);
 void module_unload(struct module *module);
 
 /* Lets launches ask for this much dynamic shared memory. It locks only when the amount grows. */

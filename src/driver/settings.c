@@ -7,11 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_SIM_SM = 90 };
+enum { DEFAULT_SIM_SM = 90, DEFAULT_CACHE_LIMIT = 1024 };
 
 void ptx_handle_options_init(ptx_handle_options *options, size_t size)
 {
-    static const ptx_handle_options defaults = {.device = -1, .log = -1};
+    static const ptx_handle_options defaults = {
+        .device = -1, .log = -1, .cache_limit = DEFAULT_CACHE_LIMIT};
     sized_write(options, size, &defaults, sizeof defaults);
 }
 
@@ -77,6 +78,7 @@ ptx_status settings_read(struct settings *settings, const ptx_handle_options *op
         .device = given.device,
         .sm = given.sm,
         .log = wants_log(given.log),
+        .use_linker = given.use_linker,
         .dump_dir = given.dump_dir ? given.dump_dir : environment("PTXGEN_DUMP"),
     };
     TRY(read_driver(settings, given.driver));

@@ -13,6 +13,7 @@ struct settings {
     int usual_sim_sm; /* what every other simulated context plays */
     bool simulator;
     bool log;
+    bool use_linker;
     const char *dump_dir; /* borrowed from the caller or the environment; "": no dumps */
 };
 

@@ -1,7 +1,7 @@
 add_library(ptxgen_sim SHARED
   ranges.c support.c
-  driver/context.c driver/device.c driver/graph.c driver/launch.c driver/memory.c driver/module.c
-  driver/state.c driver/stream.c driver/tensor_map.c
+  driver/context.c driver/device.c driver/graph.c driver/launch.c driver/linker.c driver/memory.c
+  driver/module.c driver/state.c driver/stream.c driver/tensor_map.c
   reader/lexer.c reader/link.c reader/module.c reader/names.c reader/opcode.c reader/operand.c
   machine/access.c machine/cluster.c machine/grid.c machine/lanes.c machine/special.c machine/warp.c
   isa/atomic.c isa/barrier.c isa/bulk.c isa/collective.c isa/compare.c isa/control.c isa/convert.c

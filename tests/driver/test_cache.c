@@ -46,7 +46,7 @@ static void finished_text_is_cached_and_runs(void **state)
 static void a_callers_name_never_finds_a_builtin_kernel(void **state)
 {
     ptx_kernel *ours, *theirs = get_store(*state);
-    assert_ok(builtin_kernel_get(*state, "store", build_store, NULL, &ours));
+    assert_ok(builtin_kernel_get(*state, &(struct source){"store", .build = build_store}, &ours));
     assert_ptr_not_equal(ours, theirs);
     assert_counts(*state, 0, 2, 2);
     ptx_kernel_release(ours);

@@ -1,8 +1,8 @@
 /* The convolution API: from a descriptor to the best engine's steps. */
 #include "base/error.h"
 #include "base/sized.h"
-
 #include "ops/conv/selection.h"
+#include "ops/plan/planner.h"
 #include "ops/wgrad/reduce.h"
 
 static void state_facts(const struct conv_request *request, const struct ranking *ranking,
@@ -28,25 +28,36 @@ static void state_facts(const struct conv_request *request, const struct ranking
     ranking_state_facts(ranking, facts);
 }
 
+static ptx_status read_request(const ptx_target *target, const void *desc, void *request)
+{
+    return conv_read_request(conv_engines, target, desc, request);
+}
+
+static ptx_status draft(const void *any_request, const struct ranking *ranking, ptx_plan **plan)
+{
+    const struct conv_request *request = any_request;
+    struct recipe recipe = {.target = request->target,
+                            .specialize = request->desc.flags & PTX_CONV_SPECIALIZE};
+    const struct conv_problem *p = &request->problem;
+    if (view_elements(&p->y))
+        conv_append_candidate(ranking->best, p, &recipe);
+    else if (conv_result(p) == &p->w)
+        append_zero_gradient(p, &recipe);
+    struct plan_facts facts;
+    state_facts(request, ranking, &facts);
+    return plan_create(&recipe, &facts, plan);
+}
+
+static const struct operator_def conv_operator = {sizeof(struct conv_request), read_request,
+                                                  conv_rank, draft};
+
 ptx_status conv_plan_among(const struct conv_engine *const *engines, ptx_handle *handle,
                            const ptx_target *target, const ptx_conv_desc *desc, ptx_plan **plan)
 {
     struct conv_request request;
-    struct candidate best;
-    struct ranking ranking = {.best = &best, .capacity = 1};
     *plan = NULL;
     TRY(conv_read_request(engines, target, desc, &request));
-    TRY(conv_rank(&request, &ranking));
-    struct recipe recipe = {.target = request.target,
-                            .specialize = request.desc.flags & PTX_CONV_SPECIALIZE};
-    const struct conv_problem *p = &request.problem;
-    if (view_elements(&p->y))
-        conv_append_candidate(&best, p, &recipe);
-    else if (conv_result(p) == &p->w)
-        append_zero_gradient(p, &recipe);
-    struct plan_facts facts;
-    state_facts(&request, &ranking, &facts);
-    return plan_create(handle, &recipe, &facts, plan);
+    return plan_one(&conv_operator, &request, handle, plan);
 }
 
 ptx_status ptx_conv_plan(ptx_handle *handle, const ptx_conv_desc *desc, ptx_plan **plan)
@@ -55,6 +66,12 @@ ptx_status ptx_conv_plan(ptx_handle *handle, const ptx_conv_desc *desc, ptx_plan
     *plan = NULL;
     REQUIRE_POINTER(handle);
     return conv_plan_among(conv_engines, handle, ptx_handle_target(handle), desc, plan);
+}
+
+ptx_status ptx_conv_plan_many(ptx_handle *handle, const ptx_conv_desc *const *descs, int count,
+                              const ptx_plan_options *options, ptx_plan **plans)
+{
+    return plan_many(&conv_operator, (struct plan_order){handle, descs, count, options, plans});
 }
 
 ptx_status ptx_conv_plan_for(const ptx_target *target, const ptx_conv_desc *desc, ptx_plan **plan)

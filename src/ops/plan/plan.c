@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/sized.h"
-#include "driver/builtin.h"
+#include "driver/prefetch.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -49,14 +49,6 @@ static ptx_status describe_arguments(const struct step *step, char **text)
     return PTX_OK;
 }
 
-/* Earlier drivers cannot capture an overlapped launch in a graph. */
-static bool can_overlap(ptx_handle *handle)
-{
-    ptx_handle_info info;
-    return ptx_handle_get_info(handle, &info, sizeof info) == PTX_OK &&
-           info.driver_version >= 12030;
-}
-
 static ptx_status add_kernels(ptx_plan *plan)
 {
     struct planned_kernel *kernel = plan->kernels;
@@ -64,11 +56,6 @@ static ptx_status add_kernels(ptx_plan *plan)
         kernel->step = step;
         TRY(step_seal(step, plan->sm));
         TRY(describe_arguments(step, &kernel->arguments));
-        if (!plan->handle)
-            continue;
-        if (!can_overlap(plan->handle))
-            step->launch.flags &= ~(uint32_t)PTX_LAUNCH_OVERLAP;
-        TRY(builtin_kernel_get(plan->handle, step->name, step_build, step, &kernel->loaded));
     }
     plan->filter = filter_part_of(plan->steps);
     plan->facts.info.prepared_bytes = (uint64_t)plan->filter.bytes;
@@ -76,8 +63,7 @@ static ptx_status add_kernels(ptx_plan *plan)
     return PTX_OK;
 }
 
-ptx_status plan_create(ptx_handle *handle, struct recipe *recipe, const struct plan_facts *facts,
-                       ptx_plan **result)
+ptx_status plan_create(struct recipe *recipe, const struct plan_facts *facts, ptx_plan **result)
 {
     int count = 0;
     for (const struct step *step = recipe->first; step; step = step->next)
@@ -88,23 +74,68 @@ ptx_status plan_create(ptx_handle *handle, struct recipe *recipe, const struct p
         steps_destroy(recipe->first);
         return FAIL(PTX_ERROR_NO_MEMORY, "out of memory for a plan");
     }
-    *plan = (ptx_plan){handle, recipe->target.sm, *facts, recipe->first};
+    *plan = (ptx_plan){NULL, recipe->target.sm, *facts, recipe->first};
     plan->facts.info.kernel_count = count;
     plan->facts.info.config = plan->facts.config;
     plan->facts.info.reason = plan->facts.reason;
     plan->facts.info.workspace_bytes = (uint64_t)recipe->workspace_bytes;
     plan->facts.alignment[ROLE_WORKSPACE] = recipe->workspace_bytes ? WORKSPACE_ALIGNMENT : 0;
-    if (handle) {
-        handle_retain(handle);
-        handle_log(handle, "plan: %s by %s (%s): %s", facts->info.algorithm, facts->info.engine,
-                   facts->config, facts->reason);
-    }
     ptx_status status = add_kernels(plan);
     if (status == PTX_OK)
         *result = plan;
     else
         ptx_plan_destroy(plan);
     return status;
+}
+
+/* Earlier drivers cannot capture an overlapped launch in a graph. */
+static bool can_overlap(ptx_handle *handle)
+{
+    ptx_handle_info info;
+    return ptx_handle_get_info(handle, &info, sizeof info) == PTX_OK &&
+           info.driver_version >= 12030;
+}
+
+static struct source source_of(const struct step *step, enum route route)
+{
+    return (struct source){step->name, NULL, step_build, step, route, step->builds_on_caller};
+}
+
+ptx_status plan_load(ptx_plan *plan, ptx_handle *handle, enum route route)
+{
+    handle_retain(handle);
+    plan->handle = handle;
+    struct planned_kernel *kernel = plan->kernels;
+    for (struct step *step = plan->steps; step; step = step->next, kernel++) {
+        if (!can_overlap(handle))
+            step->launch.flags &= ~(uint32_t)PTX_LAUNCH_OVERLAP;
+        struct source source = source_of(step, route);
+        TRY(builtin_kernel_get(handle, &source, &kernel->loaded));
+    }
+    return PTX_OK;
+}
+
+struct prefetch *plans_prefetch(ptx_plan *const *plans, int count, ptx_handle *handle)
+{
+    int kernels = 0;
+    for (int i = 0; i < count; i++)
+        kernels += plans[i]->facts.info.kernel_count;
+    struct prefetch *prefetch = prefetch_create(handle, kernels);
+    for (int i = 0; i < count; i++)
+        for (const struct step *step = plans[i]->steps; step; step = step->next) {
+            struct source source = source_of(step, ROUTE_LINKER);
+            prefetch_add(prefetch, &source);
+        }
+    prefetch_start(prefetch);
+    return prefetch;
+}
+
+void plans_destroy(ptx_plan **plans, int count)
+{
+    for (int i = 0; i < count; i++) {
+        ptx_plan_destroy(plans[i]);
+        plans[i] = NULL;
+    }
 }
 
 void ptx_plan_destroy(ptx_plan *plan)

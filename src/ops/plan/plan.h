@@ -2,6 +2,7 @@
 #ifndef PTXGEN_OPS_PLAN_PLAN_H
 #define PTXGEN_OPS_PLAN_PLAN_H
 
+#include "driver/builtin.h"
 #include "ops/plan/step.h"
 
 #include <ptxgen/plan.h>
@@ -40,9 +41,17 @@ struct ptx_plan {
     struct planned_kernel kernels[];
 };
 
-/* Takes over the recipe's steps, also on failure, and loads their kernels if there is a handle. */
-ptx_status plan_create(ptx_handle *handle, struct recipe *recipe, const struct plan_facts *facts,
-                       ptx_plan **result);
+/* Takes over the recipe's steps, also on failure. The plan can be inspected, but not yet run. */
+ptx_status plan_create(struct recipe *recipe, const struct plan_facts *facts, ptx_plan **result);
+
+/* Gets the plan's kernels. After a failure it is fit only to be destroyed. */
+ptx_status plan_load(ptx_plan *plan, ptx_handle *handle, enum route route);
+
+/* Starts compiling what plan_load will want. The plans must last until prefetch_end. */
+struct prefetch *plans_prefetch(ptx_plan *const *plans, int count, ptx_handle *handle);
+
+/* Leaves null pointers. */
+void plans_destroy(ptx_plan **plans, int count);
 
 /* Checks the caller's target and copies it. */
 ptx_status target_read(ptx_target *ours, const ptx_target *theirs);

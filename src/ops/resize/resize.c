@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "base/util.h"
-#include "ops/plan/ranking.h"
+#include "ops/plan/planner.h"
 #include "ops/resize/engine.h"
 
 static const struct resize_engine *const engines[] = {&resize_strip_engine, &resize_gather_engine};
@@ -62,9 +62,9 @@ static ptx_status read_problem(const ptx_resize_desc *desc, struct request *requ
     return resize_lower(&request->desc, &request->problem);
 }
 
-static ptx_status read_request(const ptx_target *target, const ptx_resize_desc *desc,
-                               struct request *request)
+static ptx_status read_request(const ptx_target *target, const void *desc, void *any_request)
 {
+    struct request *request = any_request;
     TRY(target_read(&request->target, target));
     return read_problem(desc, request);
 }
@@ -105,22 +105,28 @@ static void state_facts(const struct resize_problem *p, const struct ranking *ra
     ranking_state_facts(ranking, facts);
 }
 
+static ptx_status draft(const void *any_request, const struct ranking *ranking, ptx_plan **plan)
+{
+    const struct request *request = any_request;
+    struct recipe recipe = {.target = request->target,
+                            .specialize = request->desc.flags & PTX_RESIZE_SPECIALIZE};
+    const struct resize_engine *engine = ranking->best->by.engine;
+    if (view_elements(&request->problem.y))
+        engine->append(&request->problem, ranking->best->choice.config, &recipe);
+    struct plan_facts facts;
+    state_facts(&request->problem, ranking, &facts);
+    return plan_create(&recipe, &facts, plan);
+}
+
+static const struct operator_def resize_operator = {sizeof(struct request), read_request,
+                                                    rank_candidates, draft};
+
 static ptx_status make_plan(ptx_handle *handle, const ptx_target *target,
                             const ptx_resize_desc *desc, ptx_plan **plan)
 {
     struct request request;
-    struct candidate best;
-    struct ranking ranking = {.best = &best, .capacity = 1};
     TRY(read_request(target, desc, &request));
-    TRY(rank_candidates(&request, &ranking));
-    struct recipe recipe = {.target = request.target,
-                            .specialize = request.desc.flags & PTX_RESIZE_SPECIALIZE};
-    const struct resize_engine *engine = best.by.engine;
-    if (view_elements(&request.problem.y))
-        engine->append(&request.problem, best.choice.config, &recipe);
-    struct plan_facts facts;
-    state_facts(&request.problem, &ranking, &facts);
-    return plan_create(handle, &recipe, &facts, plan);
+    return plan_one(&resize_operator, &request, handle, plan);
 }
 
 ptx_status ptx_resize_plan(ptx_handle *handle, const ptx_resize_desc *desc, ptx_plan **plan)
@@ -129,6 +135,12 @@ ptx_status ptx_resize_plan(ptx_handle *handle, const ptx_resize_desc *desc, ptx_
     *plan = NULL;
     REQUIRE_POINTER(handle);
     return make_plan(handle, ptx_handle_target(handle), desc, plan);
+}
+
+ptx_status ptx_resize_plan_many(ptx_handle *handle, const ptx_resize_desc *const *descs, int count,
+                                const ptx_plan_options *options, ptx_plan **plans)
+{
+    return plan_many(&resize_operator, (struct plan_order){handle, descs, count, options, plans});
 }
 
 ptx_status ptx_resize_plan_for(const ptx_target *target, const ptx_resize_desc *desc,

@@ -10,6 +10,7 @@
 
 typedef struct Context *CUcontext;
 typedef struct Module *CUmodule;
+typedef struct Link *CUlinkState;
 typedef struct Function *CUfunction;
 typedef struct Stream *CUstream;
 typedef struct Event *CUevent;
@@ -17,6 +18,7 @@ typedef struct Graph *CUgraph, *CUgraphExec;
 typedef uint64_t CUdeviceptr;
 
 enum { CU_JIT_INFO_LOG_BUFFER = 3, CU_JIT_ERROR_LOG_BUFFER = 5 }; /* each size is the next option */
+enum { CU_JIT_INPUT_PTX = 1 };
 enum { CU_FUNC_MAX_DYNAMIC_SHARED = 8, CU_FUNC_SHARED_CARVEOUT = 9, CU_FUNC_LARGE_CLUSTERS = 14 };
 enum { CU_LAUNCH_IGNORE = 0, CU_LAUNCH_CLUSTER = 4, CU_LAUNCH_PROGRAMMATIC = 6 };
 enum { CU_CAPTURE_GLOBAL, CU_CAPTURE_THREAD_LOCAL, CU_CAPTURE_RELAXED };
@@ -54,6 +56,11 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context);
 CUresult cuCtxGetDevice(int *device);
 CUresult cuCtxSynchronize(void);
 
+CUresult cuLinkCreate_v2(unsigned count, int *options, void **values, CUlinkState *link);
+CUresult cuLinkAddData_v2(CUlinkState link, int kind, void *data, size_t size, const char *name,
+                          unsigned count, int *options, void **values);
+CUresult cuLinkComplete(CUlinkState link, void **image, size_t *size);
+CUresult cuLinkDestroy(CUlinkState link);
 CUresult cuModuleLoadData(CUmodule *module, const void *text);
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *text, unsigned count, int *options,
                             void **values);
@@ -87,6 +94,8 @@ CUresult cuEventDestroy_v2(CUevent event);
 
 CUresult cuStreamBeginCapture_v2(CUstream stream, int mode);
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph);
+CUresult cuStreamIsCapturing(CUstream stream, int *status);
+CUresult cuThreadExchangeStreamCaptureMode(int *mode);
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
                                      unsigned long long flags);
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream);

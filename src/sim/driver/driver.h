@@ -56,6 +56,7 @@ typedef struct Graph {
 typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } Need;
 typedef enum {
     CONTEXT,
+    LINK,
     MODULE,
     FUNCTION,
     STREAM,
@@ -94,6 +95,9 @@ const Ranges *memory_pin(void);
 void memory_unpin(void);
 uint64_t memory_range_count(void);
 CUresult memory_run(const Work *work);
+
+/* module.c. Fills the logs among a compile's options, given its result. */
+void write_logs(CUresult result, unsigned count, const int *options, void **values);
 
 /* launch.c */
 CUresult kernel_run(const Work *work);

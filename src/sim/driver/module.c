@@ -76,15 +76,20 @@ static void write_log(int option, const char *text, unsigned count, const int *o
     }
 }
 
+void write_logs(CUresult result, unsigned count, const int *options, void **values)
+{
+    bool blames_text =
+        result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    write_log(CU_JIT_INFO_LOG_BUFFER, "", count, options, values);
+    write_log(CU_JIT_ERROR_LOG_BUFFER, blames_text ? ptx_sim_report() : "", count, options, values);
+}
+
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *text, unsigned count, int *options,
                             void **values)
 {
     REQUIRE(!count || (options && values), "there are %u options, but no arrays of them", count);
     CUresult result = cuModuleLoadData(module, text);
-    bool blames_text =
-        result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
-    write_log(CU_JIT_INFO_LOG_BUFFER, "", count, options, values);
-    write_log(CU_JIT_ERROR_LOG_BUFFER, blames_text ? ptx_sim_report() : "", count, options, values);
+    write_logs(result, count, options, values);
     return result;
 }
 

@@ -93,8 +93,8 @@ void *handle_new(HandleKind kind, size_t size)
 
 static CUresult find_handle(const void *handle, HandleKind kind, bool removes)
 {
-    static const char *const names[] = {"context", "module", "function",        "stream",
-                                        "event",   "graph",  "executable graph"};
+    static const char *const names[] = {"context", "link",  "module", "function",
+                                        "stream",  "event", "graph",  "executable graph"};
     pthread_mutex_lock(&handles_lock);
     const Range *range = ranges_at(&handles, (uintptr_t)handle, kind);
     bool found = range;
@@ -185,8 +185,8 @@ uint64_t ptx_sim_count(ptx_sim_counter counter)
     case PTX_SIM_MODULES:
         return live_handles[MODULE];
     case PTX_SIM_OBJECTS:
-        return live_handles[CONTEXT] + live_handles[STREAM] + live_handles[EVENT] +
-               live_handles[GRAPH] + live_handles[EXECUTABLE];
+        return live_handles[CONTEXT] + live_handles[LINK] + live_handles[STREAM] +
+               live_handles[EVENT] + live_handles[GRAPH] + live_handles[EXECUTABLE];
     }
     return 0;
 }

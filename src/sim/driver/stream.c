@@ -23,6 +23,7 @@ typedef struct Event {
 
 static pthread_mutex_t capture_lock = PTHREAD_MUTEX_INITIALIZER;
 static Stream *capturing_streams;
+static _Thread_local int thread_mode = CU_CAPTURE_GLOBAL;
 
 static bool is_default(CUstream stream)
 {
@@ -31,8 +32,10 @@ static bool is_default(CUstream stream)
 
 static bool forbids_unsafe_calls(const Stream *s)
 {
-    return s->mode == CU_CAPTURE_GLOBAL ||
-           (s->mode == CU_CAPTURE_THREAD_LOCAL && pthread_equal(s->capturer, pthread_self()));
+    if (thread_mode == CU_CAPTURE_RELAXED || s->mode == CU_CAPTURE_RELAXED)
+        return false;
+    return pthread_equal(s->capturer, pthread_self()) ||
+           (thread_mode == CU_CAPTURE_GLOBAL && s->mode == CU_CAPTURE_GLOBAL);
 }
 
 static bool forbids_legacy_stream(const Stream *s)
@@ -172,6 +175,28 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
     }
     **graph = stream->captured;
     stream->captured = (Graph){0};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, int *status)
+{
+    bool capturing;
+    TRY(enter(is_default(stream) ? NEEDS_CONTEXT : NEEDS_INIT));
+    REQUIRE_POINTER(status);
+    TRY(use(stream, &capturing));
+    *status = capturing;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(int *mode)
+{
+    TRY(enter(NEEDS_INIT));
+    REQUIRE_POINTER(mode);
+    REQUIRE(*mode >= CU_CAPTURE_GLOBAL && *mode <= CU_CAPTURE_RELAXED,
+            "there is no capture mode %d", *mode);
+    int before = thread_mode;
+    thread_mode = *mode;
+    *mode = before;
     return CUDA_SUCCESS;
 }
 

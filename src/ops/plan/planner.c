@@ -1,0 +1,114 @@
+#include "ops/plan/planner.h"
+
+#include "base/error.h"
+#include "base/sized.h"
+#include "driver/prefetch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void ptx_plan_options_init(ptx_plan_options *options, size_t size)
+{
+    sized_write(options, size, &(ptx_plan_options){0}, sizeof(ptx_plan_options));
+}
+
+static ptx_status draft_best(const struct operator_def *op, void *request, ptx_handle *handle,
+                             ptx_plan **plan)
+{
+    struct candidate best;
+    struct ranking ranking = {.best = &best, .capacity = 1};
+    TRY(op->rank(request, &ranking));
+    TRY(op->draft(request, &ranking, plan));
+    const ptx_plan_info *info = &(*plan)->facts.info;
+    handle_log(handle, "plan: %s by %s (%s): %s", info->algorithm, info->engine, info->config,
+               info->reason);
+    return PTX_OK;
+}
+
+ptx_status plan_one(const struct operator_def *op, void *request, ptx_handle *handle,
+                    ptx_plan **plan)
+{
+    TRY(draft_best(op, request, handle, plan));
+    ptx_status status = handle ? plan_load(*plan, handle, ROUTE_DIRECT) : PTX_OK;
+    if (status != PTX_OK)
+        plans_destroy(plan, 1);
+    return status;
+}
+
+static ptx_status blame(int problem, ptx_status status)
+{
+    return status == PTX_OK ? PTX_OK : FAIL(status, "problem %d: %s", problem, ptx_last_error());
+}
+
+static const void *desc_at(const struct plan_order *order, int index)
+{
+    const void *desc;
+    memcpy(&desc, (const char *)order->descs + (size_t)index * sizeof desc, sizeof desc);
+    return desc;
+}
+
+static ptx_status draft_all(const struct operator_def *op, const struct plan_order *order,
+                            void *request)
+{
+    for (int i = 0; i < order->count; i++) {
+        TRY(blame(i, op->read(ptx_handle_target(order->handle), desc_at(order, i), request)));
+        TRY(blame(i, draft_best(op, request, order->handle, &order->plans[i])));
+    }
+    return PTX_OK;
+}
+
+static ptx_status load_each(const struct plan_order *order)
+{
+    const ptx_plan_options *options = order->options;
+    for (int i = 0; i < order->count; i++) {
+        TRY(blame(i, plan_load(order->plans[i], order->handle, ROUTE_LINKER)));
+        ptx_status status =
+            options->progress ? options->progress(options->user, i + 1, order->count) : PTX_OK;
+        if (status != PTX_OK)
+            return FAIL(status, "problem %d: the progress callback ended the call", i);
+    }
+    return PTX_OK;
+}
+
+static ptx_status plan_all(const struct operator_def *op, const struct plan_order *order,
+                           void *request)
+{
+    TRY(draft_all(op, order, request));
+    struct prefetch *prefetch = plans_prefetch(order->plans, order->count, order->handle);
+    ptx_status status = load_each(order);
+    prefetch_end(prefetch);
+    return status;
+}
+
+static ptx_status check_order(const struct plan_order *order, ptx_plan_options *options)
+{
+    if (!order->handle || (order->count > 0 && !order->descs))
+        return FAIL(PTX_ERROR_INVALID, "%s is a null pointer", order->handle ? "descs" : "handle");
+    if (order->count < 0)
+        return FAIL(PTX_ERROR_INVALID, "count is %d; it must be 0 or more", order->count);
+    if (order->options)
+        TRY(sized_read(options, sizeof *options, order->options, "ptx_plan_options"));
+    if (options->tune > PTX_TUNE_ALL)
+        return FAIL(PTX_ERROR_INVALID, "tune is %u, which is not a ptx_tune", options->tune);
+    return PTX_OK;
+}
+
+ptx_status plan_many(const struct operator_def *op, struct plan_order order)
+{
+    for (int i = 0; order.plans && i < order.count; i++)
+        order.plans[i] = NULL;
+    ptx_plan_options options = ptx_plan_defaults();
+    TRY(check_order(&order, &options));
+    order.options = &options;
+    ptx_plan **unwanted = order.plans ? NULL : calloc((size_t)order.count + 1, sizeof(ptx_plan *));
+    order.plans = order.plans ? order.plans : unwanted;
+    void *request = malloc(op->request_size);
+    ptx_status status = order.plans && request
+                            ? plan_all(op, &order, request)
+                            : FAIL(PTX_ERROR_NO_MEMORY, "out of memory for %d plans", order.count);
+    if (order.plans && (unwanted || status != PTX_OK))
+        plans_destroy(order.plans, order.count);
+    free(request);
+    free(unwanted);
+    return status;
+}

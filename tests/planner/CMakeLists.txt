@@ -1,0 +1,1 @@
+ptxgen_test(planner_many DEVICE SOURCES test_many.c LIBRARIES ptxgen_check ptxgen)

@@ -53,6 +53,17 @@ static ptx_val describe(const struct products *p, ptx_ptr operand, ptx_val first
     return ptx_wgmma_descriptor(p->b, start, width, PLANAR_BOX * width, 8 * width);
 }
 
+void products_commit(struct products *p, const struct ring_slot *slot)
+{
+    ptx_builder *b = p->b;
+    ptx_wgmma_commit(b);
+    ptx_wgmma_wait(b, 1);
+    ring_release(b, p->cursor.ring, ptx_get(b, p->held),
+                 ptx_and(b, ptx_get(b, p->has_sums), p->me->is_leader));
+    ptx_set(b, p->held, slot->index);
+    ptx_set(b, p->has_sums, ptx_bool(true));
+}
+
 void products_issue(struct products *p, const struct ring_slot *slot, ptx_ptr rows, ptx_ptr columns,
                     int slices)
 {
@@ -71,11 +82,7 @@ void products_issue(struct products *p, const struct ring_slot *slot, ptx_ptr ro
                 b, shape, &p->sums[block * tile->columns / 2],
                 ptx_add(b, left, ptx_int((block * BLOCK_ROWS * tile->row_bytes + along) / 16)),
                 ptx_add(b, right, ptx_int(along * spread / 16)), along ? ptx_bool(true) : has_sums);
-    ptx_wgmma_commit(b);
-    ptx_wgmma_wait(b, 1);
-    ring_release(b, p->cursor.ring, ptx_get(b, p->held), ptx_and(b, has_sums, p->me->is_leader));
-    ptx_set(b, p->held, slot->index);
-    ptx_set(b, p->has_sums, ptx_bool(true));
+    products_commit(p, slot);
 }
 
 void products_drain(struct products *p)

@@ -40,8 +40,10 @@ struct products {
 /* The caller has set the first four fields. */
 void products_start(struct products *p, const struct ring *ring);
 
-/* Starts the products of two operands, one of them in `slot`. Then it waits for the products
- * before, and frees their slot. */
+/* Ends the products that read `slot`. It waits for the products before, and frees their slot. */
+void products_commit(struct products *p, const struct ring_slot *slot);
+
+/* Starts the products of two operands, one of them in `slot`, and commits them. */
 void products_issue(struct products *p, const struct ring_slot *slot, ptx_ptr rows, ptx_ptr columns,
                     int slices);
 

@@ -61,6 +61,11 @@ static bool fits_im2col(const struct conv_problem *p)
     return true;
 }
 
+bool tma_takes_window(const struct conv_problem *p)
+{
+    return is_plain_matrix(p) || fits_im2col(p);
+}
+
 bool tma_takes_filter(const struct conv_problem *p)
 {
     return tma_takes(&p->w) &&
@@ -74,7 +79,7 @@ const char *tma_operands_need(const struct conv_problem *p)
     /* A slice that reached into the next group could bring a NaN with it. */
     if (p->groups > 1 && p->w.extent[AXIS_C] * ptx_type_size(p->x.type) % SLICE_BYTES)
         return "groups whose input channels are a multiple of 32 bytes";
-    if (!is_plain_matrix(p) && !fits_im2col(p))
+    if (!tma_takes_window(p))
         return "padding, stride and dilation within the TMA unit's limits";
     return NULL;
 }

@@ -46,6 +46,9 @@ ptx_tma_box pixel_box_at(ptx_builder *b, const struct tma_operands *operands, pt
 bool tma_takes(const struct view *view);
 bool tma_takes_filter(const struct conv_problem *p);
 
+/* Whether padding, stride and dilation allow step_tma_pixels. */
+bool tma_takes_window(const struct conv_problem *p);
+
 /* A map of `rank` axes over a view's elements, to be completed with map_axis. */
 ptx_tensor_map_desc map_over(ptx_type type, int rank, int swizzle);
 void map_axis(ptx_tensor_map_desc *map, int axis, int64_t extent, int64_t stride, int box);

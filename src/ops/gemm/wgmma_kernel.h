@@ -19,11 +19,6 @@ struct wgmma_spec {
     int32_t folds;  /* the sums are long, and need a second accumulator */
 };
 
-static inline int wgmma_threads(const struct wgmma_tile *tile)
-{
-    return tile->consumers * WARPGROUP + 32;
-}
-
 generator_fn generate_wgmma;
 
 #endif

@@ -52,6 +52,12 @@ static inline int tile_sums(const struct wgmma_tile *tile)
     return tile->blocks * tile->columns / 2;
 }
 
+/* The consumers, and one warp that loads. */
+static inline int wgmma_threads(const struct wgmma_tile *tile)
+{
+    return tile->consumers * WARPGROUP + 32;
+}
+
 /* Which tile of the output a block is working on. */
 struct tile_origin {
     ptx_val pixel, group, channel; /* the channel counts within its group */

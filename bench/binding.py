@@ -15,7 +15,7 @@ from ctypes import (
 )
 from pathlib import Path
 
-from cases import LAYOUTS, MODES, Case, Convolution, Resize
+from cases import LAYOUTS, MODES, PAD_MODES, PASSES, Case, Convolution, Resize
 
 TYPES = {"f16": 10, "bf16": 11, "f32": 12, "f64": 13, "tf32": 14}
 SIZES_FLAGS = {"runtime": 0, "specialized": 4}
@@ -65,6 +65,8 @@ class ConvDesc(ctypes.Structure):
         ("algorithm", c_uint32),
         ("config", c_int32),
         ("engine", c_char_p),
+        ("direction", c_uint32),
+        ("pad_mode", c_uint32),
     )
 
 
@@ -123,7 +125,8 @@ class Buffers(ctypes.Structure):
 class Library:
     """libptxgen, with a handle on the primary context of device 0, which PyTorch shares."""
 
-    def __init__(self, path: Path, sm: int) -> None:
+    def __init__(self, path: Path, sm: int, workspace_limit: int | None = None) -> None:
+        self.workspace_limit = workspace_limit
         self.api = ctypes.CDLL(str(path.resolve()))
         self.api.ptx_last_error.restype = c_char_p
         options = HandleOptions()
@@ -157,6 +160,9 @@ class Library:
         desc = ConvDesc()
         self.api.ptx_conv_desc_init(byref(desc), c_size_t(sizeof(desc)))
         desc.flags = SIZES_FLAGS[sizes]
+        desc.direction, desc.pad_mode = PASSES.index(case.direction), PAD_MODES.index(case.pad_mode)
+        if self.workspace_limit is not None:
+            desc.workspace_limit = self.workspace_limit
         desc.batch, desc.groups = case.n, case.groups
         desc.in_channels, desc.out_channels = case.c, case.k
         desc.dtype, desc.layout = TYPES[case.dtype], LAYOUTS.index(case.layout)

@@ -12,7 +12,9 @@ Dims = tuple[int, ...]
 ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "tf32": 4, "f64": 8}
 LAYOUTS = ("nchw", "nhwc")
 MODES = ("nearest", "linear", "cubic")
-REQUIRED = {"fwd": {"c", "in", "k", "filter"}, "resize": {"c", "in", "mode", "out"}}
+PASSES = ("fwd", "dgrad", "wgrad")
+PAD_MODES = ("zeros", "reflect", "replicate", "circular")
+CONVOLUTION_COLUMNS, RESIZE_COLUMNS = {"c", "in", "k", "filter"}, {"c", "in", "mode", "out"}
 DEFAULTS = {
     "family": "all",
     "name": "",
@@ -23,6 +25,7 @@ DEFAULTS = {
     "stride": "1",
     "pad_lo": "0",
     "pad_hi": "0",
+    "pad_mode": "zeros",
     "dilation": "1",
     "groups": "1",
 }
@@ -30,7 +33,7 @@ DEFAULTS = {
 
 @dataclass(frozen=True)
 class Case(ABC):
-    """A forward pass. Shapes run N, C, spatial, whatever the layout."""
+    """A layer. Shapes are those of its forward pass, and run N, C, spatial, whatever the layout."""
 
     family: str
     name: str
@@ -51,6 +54,11 @@ class Case(ABC):
     @property
     def w_shape(self) -> Dims:
         return (0, 0)
+
+    @property
+    def buffer_shapes(self) -> tuple[Dims, Dims, Dims]:
+        """Of the two tensors that a plan reads, and of the one that it writes."""
+        return self.x_shape, self.w_shape, self.y_shape
 
     @property
     def least_bytes(self) -> int:
@@ -74,6 +82,13 @@ class Convolution(Case):
     pad_lo: Dims
     pad_hi: Dims
     dilation: Dims
+    pad_mode: str = "zeros"
+    direction: str = "fwd"
+
+    @property
+    def buffer_shapes(self) -> tuple[Dims, Dims, Dims]:
+        x, w, y = self.x_shape, self.w_shape, self.y_shape
+        return {"fwd": (x, w, y), "dgrad": (y, w, x), "wgrad": (x, y, w)}[self.direction]
 
     @property
     def out(self) -> Dims:
@@ -106,13 +121,18 @@ class Resize(Case):
 
 
 def parse_case(row: Row) -> Case:
-    required = REQUIRED[operation(row)]
+    required = RESIZE_COLUMNS if "mode" in row else CONVOLUTION_COLUMNS
     if unknown := row.keys() - {*DEFAULTS, *required, "multiplier"}:
         raise ValueError(f"unknown columns: {', '.join(sorted(unknown))}")
     if missing := required - row.keys():
         raise ValueError(f"missing columns: {', '.join(sorted(missing))}")
     if row["dtype"] not in ELEMENT_BYTES or row["layout"] not in LAYOUTS:
         raise ValueError(f"unknown dtype or layout: {row['dtype']} {row['layout']}")
+    if row["pass"] not in PASSES or row["pad_mode"] not in PAD_MODES:
+        raise ValueError(f"unknown pass or pad_mode: {row['pass']} {row['pad_mode']}")
+    is_plain = row["pad_mode"] == "zeros" and row["pad_lo"] == row["pad_hi"] and "mode" not in row
+    if row["pass"] != "fwd" and not is_plain:
+        raise ValueError("only convolutions with even zero padding have a peer for their gradients")
     rank = row["in"].count("x") + 1
 
     def dims(column: str) -> Dims:
@@ -123,7 +143,7 @@ def parse_case(row: Row) -> Case:
 
     labels = (row["family"], row["name"], row["dtype"], row["layout"])
     common = (*labels, int(row["n"]), int(row["c"]), dims("in"))
-    if operation(row) == "resize":
+    if "mode" in row:
         if row["mode"] not in MODES:
             raise ValueError(f"unknown mode: {row['mode']}")
         return Resize(*common, row["mode"], dims("out"))
@@ -136,11 +156,9 @@ def parse_case(row: Row) -> Case:
         pad_lo=dims("pad_lo"),
         pad_hi=dims("pad_hi"),
         dilation=dims("dilation"),
+        pad_mode=row["pad_mode"],
+        direction=row["pass"],
     )
-
-
-def operation(row: Row) -> str:
-    return "resize" if "mode" in row and row["pass"] == "fwd" else row["pass"]
 
 
 def read_table(path: Path) -> dict[str, Row]:

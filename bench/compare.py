@@ -8,13 +8,12 @@ import importlib
 import multiprocessing
 import os
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from binding import Library, LibraryError, Plan
-from cases import REQUIRED, Case, Resize, Row, Selection, operation, parse_case, read_table
+from cases import Case, Resize, Row, Selection, parse_case, read_table
 from results import COLUMNS, Result, print_row, print_summary
 
 HERE = Path(__file__).resolve().parent
@@ -60,6 +59,7 @@ def parse_arguments() -> argparse.Namespace:
         help="how plans take their sizes",
     )
     add("--sm", type=int, default=0, help="generate code for this SM version")
+    add("--workspace-limit", type=int, metavar="BYTES", help="of our plans")
     add("--runs", type=int, default=1, help="report the median of this many timings")
     add(
         "--no-peer",
@@ -87,26 +87,26 @@ def is_chosen(row: Row, arguments: argparse.Namespace) -> bool:
 
 def load_cases(arguments: argparse.Namespace) -> dict[Case, Row]:
     cases = {}
-    skipped: Counter[str] = Counter()
     for where, row in (item for table in arguments.tables for item in read_table(table).items()):
         if not is_chosen(row, arguments):
-            continue
-        if operation(row) not in REQUIRED:
-            skipped[operation(row)] += 1
             continue
         try:
             cases[parse_case(row)] = row
         except ValueError as error:
             raise ValueError(f"{where}: {error}") from None
-    for name, count in skipped.items():
-        print(f"Skipping {count} {name} rows: the library has no {name}.")
     if not cases:
-        raise ValueError("no forward pass is selected")
+        raise ValueError("no row is selected")
     return cases
 
 
-def compile_plans(path: Path, sm: int, plans: Sequence[tuple[Case, str]]) -> None:
-    library = Library(path, sm)
+def settings_of(arguments: argparse.Namespace) -> tuple[Path, int, int | None]:
+    return arguments.library, arguments.sm, arguments.workspace_limit
+
+
+def compile_plans(
+    settings: tuple[Path, int, int | None], plans: Sequence[tuple[Case, str]]
+) -> None:
+    library = Library(*settings)
     for case, sizes in plans:
         with contextlib.suppress(LibraryError):  # The measurement meets it again, and reports it.
             Plan(library, library.describe(case, sizes))
@@ -126,7 +126,7 @@ def compile_while_torch_loads(cases: Sequence[Case], arguments: argparse.Namespa
     count = min(MOST_COMPILERS, max(1 + len(plans) // PLANS_PER_COMPILER, len(resizes)))
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
         for first in range(count):
-            pool.submit(compile_plans, arguments.library, arguments.sm, plans[first::count])
+            pool.submit(compile_plans, settings_of(arguments), plans[first::count])
         for case in resizes:
             pool.submit(compile_peer, case)
         importlib.import_module("torch")
@@ -136,7 +136,7 @@ def compare(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Result
     """Prints each result as it comes, or why there is none."""
     import measure
 
-    library = Library(arguments.library, arguments.sm)
+    library = Library(*settings_of(arguments))
     sizes = SIZES[arguments.sizes]
     comparison = measure.Comparison(library, sizes, arguments.runs, not arguments.no_peer)
     card = measure.card_name()

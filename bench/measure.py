@@ -54,8 +54,9 @@ class Tensors:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.sets = count_sets(case)
-        self.xs = [filled(case, case.x_shape) for _ in range(self.sets)]
-        self.ws = [filled(case, case.w_shape) for _ in range(self.sets)]
+        x_shape, w_shape, self.result_shape = case.buffer_shapes
+        self.xs = [filled(case, x_shape) for _ in range(self.sets)]
+        self.ws = [filled(case, w_shape) for _ in range(self.sets)]
         wide = torch.promote_types(DTYPES[case.dtype], torch.float32)
         self.expected = peers.by_default(case, self.xs[0], self.ws[0]).to(wide)
 
@@ -67,7 +68,7 @@ class Tensors:
 
 
 def our_route(plan: Plan, tensors: Tensors) -> Route:
-    ys = [filled(tensors.case, tensors.case.y_shape, math.nan) for _ in range(tensors.sets)]
+    ys = [filled(tensors.case, tensors.result_shape, math.nan) for _ in range(tensors.sets)]
     workspace = torch.empty(plan.workspace_bytes, dtype=torch.uint8, device=DEVICE)
 
     def run(i: int) -> torch.Tensor:

@@ -27,7 +27,7 @@ COLUMNS = {
     "sizes": "<11",
     "time_us": ">9",
     "peer_us": ">9",
-    "route": "<8",
+    "route": "<10",
     "speedup": ">7",
     "floor_us": ">8",
     "time/floor": ">10",

@@ -245,21 +245,83 @@ static ptx_strides draw_strides(struct dice *dice, struct axes axes, bool wild)
     return dense_strides(&axes);
 }
 
+/* Puts the strides of the forward convolution's tensors with the buffers that hold them. */
+static void assign_strides(ptx_conv_desc *d, ptx_strides in, ptx_strides filter, ptx_strides out)
+{
+    const ptx_strides held[][3] = {
+        [PTX_CONV_FORWARD] = {in, filter, out},
+        [PTX_CONV_DATA_GRADIENT] = {out, filter, in},
+        [PTX_CONV_WEIGHT_GRADIENT] = {in, out, filter},
+        [PTX_CONV_BIAS_GRADIENT] = {out},
+    };
+    d->x_strides = held[d->pass][0];
+    d->w_strides = held[d->pass][1];
+    d->y_strides = held[d->pass][2];
+}
+
+static struct axes filter_axes(const ptx_conv_desc *d, uint32_t layout)
+{
+    if (d->flags & PTX_CONV_TRANSPOSED)
+        return axes_of(d->in_channels, d->out_channels / d->groups, d->filter, layout);
+    return axes_of(d->out_channels, d->in_channels / d->groups, d->filter, layout);
+}
+
 static void draw_tensors(struct dice *dice, ptx_conv_desc *d, bool wild)
 {
     ptx_dims out;
     assert_ok(ptx_conv_output_size(d, &out));
-    d->x_strides = draw_strides(dice, axes_of(d->batch, d->in_channels, d->in, d->layout), wild);
-    d->y_strides = draw_strides(dice, axes_of(d->batch, d->out_channels, out, d->layout), wild);
+    ptx_strides x = draw_strides(dice, axes_of(d->batch, d->in_channels, d->in, d->layout), wild);
+    ptx_strides y = draw_strides(dice, axes_of(d->batch, d->out_channels, out, d->layout), wild);
     uint32_t order = one_in(dice, 6) ? PTX_NCHW + PTX_NHWC - d->layout : d->layout;
-    struct axes filter = axes_of(d->out_channels, d->in_channels / d->groups, d->filter, order);
+    struct axes filter = filter_axes(d, order);
+    ptx_strides w = {0};
     if (order != d->layout)
-        d->w_strides = dense_strides(&filter);
+        w = dense_strides(&filter);
     else if (wild)
-        d->w_strides = draw_strides(dice, filter, wild);
+        w = draw_strides(dice, filter, wild);
+    assign_strides(d, x, w, y);
 }
 
-ptx_conv_desc draw_problem(struct dice *dice, int64_t images)
+/* Turns the problem round, so that its engines meet the same sizes as before. */
+static void transpose(ptx_conv_desc *d)
+{
+    ptx_dims out;
+    assert_ok(ptx_conv_output_size(d, &out));
+    d->output_padding.rank = d->in.rank;
+    for (int axis = 0; axis < d->in.rank; axis++) {
+        int64_t padded = d->in.at[axis] + d->pad_lo.at[axis] + d->pad_hi.at[axis];
+        int64_t span = (d->filter.at[axis] - 1) * d->dilation.at[axis] + 1;
+        d->output_padding.at[axis] = (padded - span) % d->stride.at[axis];
+    }
+    d->in = out;
+    d->flags |= PTX_CONV_TRANSPOSED;
+    set_groups(d, d->groups, d->out_channels / d->groups, d->in_channels / d->groups);
+}
+
+static void draw_pad_mode(struct dice *dice, ptx_conv_desc *d)
+{
+    ptx_dims out;
+    d->pad_mode = (uint32_t)roll(dice, PTX_PAD_REFLECT, PTX_PAD_CIRCULAR);
+    if (ptx_conv_output_size(d, &out) != PTX_OK)
+        d->pad_mode = PTX_PAD_REPLICATE;
+}
+
+static void draw_gradient(struct dice *dice, ptx_conv_desc *d, ptx_conv_pass pass)
+{
+    d->pass = pass;
+    if (pass != PTX_CONV_DATA_GRADIENT)
+        d->flags &= ~(uint32_t)PTX_CONV_BIAS;
+    if (one_in(dice, 6))
+        d->workspace_limit = (uint64_t)PICK(dice, 0, 0, 50000);
+    if (one_in(dice, 5)) {
+        transpose(d);
+        d->pass = pass == PTX_CONV_DATA_GRADIENT ? PTX_CONV_FORWARD : pass;
+    } else if (one_in(dice, 5)) {
+        draw_pad_mode(dice, d);
+    }
+}
+
+ptx_conv_desc draw_for_pass(struct dice *dice, int64_t images, ptx_conv_pass pass)
 {
     static void (*const families[])(struct dice *, ptx_conv_desc *) = {
         depthwise, large_depthwise, dense,      dense,       pointwise,
@@ -276,6 +338,13 @@ ptx_conv_desc draw_problem(struct dice *dice, int64_t images)
     draw_padding(dice, &d, one_in(dice, 4));
     bool odd_memory = one_in(dice, 4);
     draw_types(dice, &d, odd_memory);
+    if (pass != PTX_CONV_FORWARD)
+        draw_gradient(dice, &d, pass);
     draw_tensors(dice, &d, odd_memory);
     return d;
+}
+
+ptx_conv_desc draw_problem(struct dice *dice, int64_t images)
+{
+    return draw_for_pass(dice, images, PTX_CONV_FORWARD);
 }

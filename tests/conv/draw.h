@@ -24,4 +24,8 @@ int64_t roll(struct dice *dice, int64_t least, int64_t most);
 /* A valid problem with run-time sizes and nothing forced. Its batch is a multiple of `images`. */
 ptx_conv_desc draw_problem(struct dice *dice, int64_t images);
 
+/* The same for any pass. A gradient may also be of a transposed convolution, have a padding mode,
+ * or be short of workspace. */
+ptx_conv_desc draw_for_pass(struct dice *dice, int64_t images, ptx_conv_pass pass);
+
 #endif

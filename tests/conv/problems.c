@@ -6,6 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static const struct conv_engine *const *const tables[] = {
+    [PTX_CONV_FORWARD] = conv_engines,
+    [PTX_CONV_DATA_GRADIENT] = dgrad_engines,
+    [PTX_CONV_WEIGHT_GRADIENT] = wgrad_engines,
+    [PTX_CONV_BIAS_GRADIENT] = bgrad_engines,
+};
+
 ptx_conv_desc problem(int64_t batch, int64_t in_channels, ptx_dims in, int64_t out_channels,
                       int64_t taps)
 {
@@ -91,6 +98,14 @@ void print_command(const char *verb, const ptx_conv_desc *desc, int sm)
             sm, desc->flags & PTX_CONV_BIAS ? " --bias" : "",
             desc->flags & PTX_CONV_STRICT ? " --strict" : "",
             desc->flags & PTX_CONV_SPECIALIZE ? " --specialize" : "");
+    if (desc->pass)
+        fprintf(stderr, " --pass %s", ptx_conv_pass_name((int)desc->pass));
+    if (desc->pad_mode)
+        fprintf(stderr, " --pad-mode %s", ptx_pad_mode_name((int)desc->pad_mode));
+    if (desc->flags & PTX_CONV_TRANSPOSED)
+        print_dims(" --transposed --output-padding", desc->output_padding);
+    if (desc->workspace_limit != UINT64_MAX)
+        fprintf(stderr, " --workspace-limit %" PRIu64, desc->workspace_limit);
     if (desc->out_dtype)
         fprintf(stderr, " --out-dtype %s", ptx_type_name(desc->out_dtype));
     if (desc->engine)
@@ -116,11 +131,12 @@ static bool adapt(const ptx_target *target, ptx_conv_desc *desc)
 struct ways ways_of(const ptx_handle *handle, const ptx_conv_desc *desc)
 {
     struct ways ways = {0};
-    for (int i = 0; conv_engines[i / 2]; i++) {
+    const struct conv_engine *const *engines = tables[desc->pass];
+    for (int i = 0; engines[i / 2]; i++) {
         assert_true(ways.count < COUNT_OF(ways.at));
         ptx_conv_desc *way = &ways.at[ways.count];
         *way = *desc;
-        way->engine = conv_engines[i / 2]->name;
+        way->engine = engines[i / 2]->name;
         way->flags |= i % 2 ? PTX_CONV_SPECIALIZE : 0;
         ways.count += adapt(ptx_handle_target(handle), way);
     }
@@ -131,11 +147,18 @@ struct ways ways_of(const ptx_handle *handle, const ptx_conv_desc *desc)
 int run_for_each_engine(CMUnitTestFunction test, const char *shard)
 {
     struct CMUnitTest tests[MAX_ENGINES];
+    struct table_row rows[MAX_ENGINES];
     int count = 0;
-    for (; count < MAX_ENGINES && conv_engines[count]; count++)
-        tests[count] = (struct CMUnitTest){conv_engines[count]->name, test,
-                                           .initial_state = (void *)conv_engines[count]};
-    return conv_engines[count] ? EXIT_FAILURE : run_shard(tests, count, shard);
+    for (int pass = 0; pass < COUNT_OF(tables); pass++)
+        for (const struct conv_engine *const *engine = tables[pass]; *engine; engine++) {
+            if (count == MAX_ENGINES)
+                return EXIT_FAILURE;
+            rows[count] = (struct table_row){(*engine)->name, (ptx_conv_pass)pass};
+            tests[count] =
+                (struct CMUnitTest){(*engine)->name, test, .initial_state = &rows[count]};
+            count++;
+        }
+    return run_shard(tests, count, shard);
 }
 
 void assert_right(ptx_handle *handle, const ptx_conv_desc *desc, enum check_data data)

@@ -1,4 +1,4 @@
-/* Stating, printing and checking convolutions, for every engine in the library's table. */
+/* Stating, printing and checking convolutions, for every engine in the library's tables. */
 #ifndef PTXGEN_TESTS_CONV_PROBLEMS_H
 #define PTXGEN_TESTS_CONV_PROBLEMS_H
 
@@ -34,7 +34,13 @@ struct ways {
 };
 struct ways ways_of(const ptx_handle *handle, const ptx_conv_desc *desc);
 
-/* Runs a test once for each row of the table, which is its state. Gives the exit status. */
+/* A row of one pass's table. */
+struct table_row {
+    const char *engine;
+    ptx_conv_pass pass;
+};
+
+/* Runs a test once for each table_row, which is its state. Gives the exit status. */
 int run_for_each_engine(CMUnitTestFunction test, const char *shard);
 
 /* Each holds a problem to the float64 reference, and fails with a command that repeats it. */

@@ -1,7 +1,6 @@
 /* Every engine goes through ptxas for each target that it supports, on layers of a realistic size:
  * no spills, and no notes of lost speed. PTXGEN_SWEEP_SEED=N draws other layers. */
 #include "conv/draw.h"
-#include "ops/conv/engine.h"
 #include "support/ptxas.h"
 
 #include <stdio.h>
@@ -31,13 +30,13 @@ static bool plan_assembles(const ptx_target *target, const ptx_conv_desc *desc)
     return accepted;
 }
 
-static bool find_problem(const char *engine, int number, ptx_conv_desc *desc)
+static bool find_problem(const struct table_row *row, int number, ptx_conv_desc *desc)
 {
-    struct dice dice = dice_for((uint64_t)setting("PTXGEN_SWEEP_SEED", 0), engine, number);
+    struct dice dice = dice_for((uint64_t)setting("PTXGEN_SWEEP_SEED", 0), row->engine, number);
     ptx_target target = target_of(sms[number]);
     for (int draws = 0; draws < MAX_DRAWS; draws++) {
-        *desc = draw_problem(&dice, IMAGES);
-        desc->engine = engine;
+        *desc = draw_for_pass(&dice, IMAGES, row->pass);
+        desc->engine = row->engine;
         desc->flags |= number % 2 ? PTX_CONV_SPECIALIZE : 0;
         if (count_candidates(&target, desc))
             return true;
@@ -47,11 +46,10 @@ static bool find_problem(const char *engine, int number, ptx_conv_desc *desc)
 
 static void engine_assembles_cleanly(void **state)
 {
-    const struct conv_engine *engine = *state;
     int targets = 0, failures = 0;
     for (int i = 0; i < COUNT_OF(sms); i++) {
         ptx_conv_desc desc;
-        if (!find_problem(engine->name, i, &desc))
+        if (!find_problem(*state, i, &desc))
             continue;
         ptx_target target = target_of(sms[i]);
         failures += !plan_assembles(&target, &desc);

@@ -1,4 +1,4 @@
-/* A seeded random sweep of every engine in the table.
+/* A seeded random sweep of every engine in the tables.
  *
  * A case draws problems until its engine takes one, so that a choosy engine is tested as much as
  * the general one. Its best config and a random other one then run on small integers and on normal
@@ -67,13 +67,14 @@ static bool is_small_enough(const struct trial *trial)
            info.least_bytes <= (double)(BYTES * sweep.work);
 }
 
-static struct trial draw_trial(const char *engine, int64_t number)
+static struct trial draw_trial(const struct table_row *row, int64_t number)
 {
+    const char *engine = row->engine;
     struct dice dice = dice_for((uint64_t)sweep.seed, engine, number);
     struct trial trial = {number};
     for (int draws = 0; draws < MAX_DRAWS; draws++) {
         trial.target = draw_target(&dice);
-        trial.desc = draw_problem(&dice, 1);
+        trial.desc = draw_for_pass(&dice, 1, row->pass);
         trial.desc.engine = engine;
         trial.desc.flags |= number % 2 ? PTX_CONV_SPECIALIZE : 0;
         int configs = count_candidates(&trial.target, &trial.desc);
@@ -147,12 +148,11 @@ static bool is_selected(int64_t number)
 /* The simulator runs every target, so there no engine and no size mode can be left out. */
 static void sweep_engine(void **state)
 {
-    const struct conv_engine *engine = *state;
     int failures = 0, checked[2] = {0};
     for (int64_t number = 0; number < max64(CASES * sweep.count, sweep.only_case + 1); number++) {
         if (!is_selected(number))
             continue;
-        struct trial trial = draw_trial(engine->name, number);
+        struct trial trial = draw_trial(*state, number);
         if (!device_runs(&trial))
             continue;
         failures +=

@@ -2,6 +2,7 @@
 #include "ops/conv/engine.h"
 
 extern const struct conv_engine wgrad_general_engine;
+extern const struct conv_engine bgrad_engine;
 
 const struct conv_engine *const wgrad_engines[] = {
     &wgrad_general_engine,
@@ -9,5 +10,6 @@ const struct conv_engine *const wgrad_engines[] = {
 };
 
 const struct conv_engine *const bgrad_engines[] = {
+    &bgrad_engine,
     NULL,
 };

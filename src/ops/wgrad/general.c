@@ -12,7 +12,7 @@
 
 #include <stdio.h>
 
-enum { THREADS = 256, MAX_CHANNELS = 8, UNROLL = 2, FOLD_EVERY = 1024, MAX_BLOCKS = 1 << 22 };
+enum { THREADS = 256, MAX_CHANNELS = 8, UNROLL = 2, MAX_BLOCKS = 1 << 22 };
 
 struct general_config {
     int32_t channels; /* output channels of one team */
@@ -36,7 +36,6 @@ struct general_kernel {
     ptx_val at[AXES]; /* the team's first weight */
     ptx_val input, part, member;
     ptx_val valid[MAX_CHANNELS];
-    ptx_var sums[MAX_CHANNELS];
 };
 
 static const char *const divisor_names[AXES] = {[AXIS_D] = "out_d", "out_h", "out_w"};
@@ -104,46 +103,6 @@ static void add_pixel(const struct general_kernel *k, ptx_val pixel, ptx_val end
     }
 }
 
-static void sum_stretch(const struct general_kernel *k, ptx_val first, ptx_val end)
-{
-    ptx_builder *b = k->b;
-    int channels = k->s->channels, team = k->s->teams.size;
-    ptx_val pixel, sums[MAX_CHANNELS];
-    for (int i = 0; i < channels; i++)
-        ptx_set(b, k->sums[i], ptx_zero(k->s->sum));
-    ptx_for(b, &pixel, first, end, ptx_int(UNROLL * team));
-    for (int i = 0; i < channels; i++)
-        sums[i] = ptx_get(b, k->sums[i]);
-    for (int u = 0; u < UNROLL; u++)
-        add_pixel(k, ptx_add(b, pixel, ptx_int(u * team)), end, sums);
-    for (int i = 0; i < channels; i++)
-        ptx_set(b, k->sums[i], sums[i]);
-    ptx_end_for(b);
-}
-
-/* Rounding errors grow with the length of a sum, so it is cut into stretches. */
-static void sum_pixels(struct general_kernel *k, ptx_val *sums)
-{
-    ptx_builder *b = k->b;
-    ptx_val share = arg_value(b, k->args, "share"), first;
-    ptx_type wide = ptx_type_of(share);
-    ptx_val start = ptx_mul(b, ptx_convert(b, k->part, wide), share);
-    ptx_val end = ptx_min(b, ptx_add(b, start, share), arg_value(b, k->args, "pixels"));
-    ptx_val stretch = ptx_int(FOLD_EVERY * k->s->teams.size);
-    ptx_var totals[MAX_CHANNELS];
-    for (int i = 0; i < k->s->channels; i++) {
-        k->sums[i] = ptx_var_new(b, ptx_zero(k->s->sum));
-        totals[i] = ptx_var_new(b, ptx_zero(k->s->sum));
-    }
-    ptx_for(b, &first, ptx_add(b, start, ptx_convert(b, k->member, wide)), end, stretch);
-    sum_stretch(k, first, ptx_min(b, ptx_add(b, first, stretch), end));
-    for (int i = 0; i < k->s->channels; i++)
-        ptx_set(b, totals[i], ptx_add(b, ptx_get(b, totals[i]), ptx_get(b, k->sums[i])));
-    ptx_end_for(b);
-    for (int i = 0; i < k->s->channels; i++)
-        sums[i] = ptx_get(b, totals[i]);
-}
-
 static void write_weights(const struct general_kernel *k, const ptx_val *sums)
 {
     ptx_builder *b = k->b;
@@ -158,16 +117,19 @@ static void write_weights(const struct general_kernel *k, const ptx_val *sums)
 static void generate(ptx_builder *b, const void *spec, const struct signature *args)
 {
     struct general_kernel k = {b, spec, args, arg_tensor(b, args, "x"), arg_tensor(b, args, "y")};
-    ptx_val sums[MAX_CHANNELS];
     ptx_launch_bounds(b, THREADS, 1);
     struct seat seat = take_seat(b, k.s->teams);
     k.member = seat.member;
     locate_weights(&k, seat.team);
     ptx_section(b, "sum over pixels");
-    sum_pixels(&k, sums);
-    add_across_teams(b, k.s->teams, sums, k.s->channels);
+    struct tally tally = {k.s->sum, k.s->channels, UNROLL * k.s->teams.size};
+    tally_begin(b, args, &tally, k.part, k.member);
+    for (int u = 0; u < UNROLL; u++)
+        add_pixel(&k, ptx_add(b, tally.term, ptx_int(u * k.s->teams.size)), tally.end, tally.sums);
+    tally_end(b, &tally);
+    add_across_teams(b, k.s->teams, tally.sums, k.s->channels);
     ptx_section(b, "write weights");
-    write_weights(&k, sums);
+    write_weights(&k, tally.sums);
 }
 
 static int64_t count_items(const struct conv_problem *p, int channels)
@@ -225,11 +187,8 @@ static void describe(const void *config, char *text, size_t size)
 
 static void step_pixels(struct step *step, const struct conv_problem *p, int64_t parts)
 {
-    int64_t pixels = conv_pixels(p);
-    ptx_type wide = pixels <= INT32_MAX / 2 ? PTX_U32 : PTX_U64;
     step_gradient_inputs(step, p, (int32_t[AXES]){[AXIS_C] = MAX_CHANNELS});
-    step_size(step, "pixels", wide, pixels);
-    step_size(step, "share", wide, ceil_div(pixels, parts));
+    step_shares(step, conv_pixels(p), parts);
     step_divisor(step, "parts", parts);
     for (int axis = AXIS_D; axis < AXES; axis++)
         step_axis_divisor(step, divisor_names[axis], p->y.rank, axis, p->y.extent[axis]);

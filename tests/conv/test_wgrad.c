@@ -1,0 +1,76 @@
+/* What a sum over pixels must get right, on every engine of the weight and bias gradients. */
+#include "conv/problems.h"
+
+static const ptx_conv_pass passes[] = {PTX_CONV_WEIGHT_GRADIENT, PTX_CONV_BIAS_GRADIENT};
+
+/* 2^21 pixels on a GPU. With no workspace, a block has all of them to itself. */
+static void assert_accurate(ptx_handle *handle, ptx_conv_desc desc)
+{
+    static const ptx_type types[] = {PTX_F32, PTX_TF32, PTX_F16};
+    desc.batch = test_on_gpu() ? 512 : 5;
+    for (int i = 0; i < 2 * COUNT_OF(types); i++) {
+        desc.dtype = types[i / 2];
+        desc.out_dtype = desc.dtype == PTX_F16 ? PTX_F32 : PTX_NO_TYPE;
+        desc.workspace_limit = i % 2 ? 0 : UINT64_MAX;
+        desc.layout = i % 4 < 2 ? PTX_NHWC : PTX_NCHW;
+        if (test_on_gpu())
+            assert_right_every_way(handle, &desc, CHECK_NORMAL);
+        else
+            assert_right(handle, &desc, CHECK_NORMAL);
+    }
+}
+
+static void long_sums_of_weights_keep_their_accuracy(void **state)
+{
+    int64_t channels = test_on_gpu() ? 64 : 2;
+    ptx_conv_desc desc = same_problem(1, channels, ptx_dims2(64, 64), channels, 3);
+    desc.pass = PTX_CONV_WEIGHT_GRADIENT;
+    desc.filter = test_on_gpu() ? desc.filter : ptx_dims_all(1);
+    assert_accurate(*state, desc);
+    desc.groups = channels;
+    assert_accurate(*state, desc);
+}
+
+static void long_sums_of_biases_keep_their_accuracy(void **state)
+{
+    ptx_conv_desc desc = problem(1, 1, ptx_dims2(64, 64), 8, 1);
+    desc.pass = PTX_CONV_BIAS_GRADIENT;
+    assert_accurate(*state, desc);
+}
+
+static void an_empty_batch_gives_zeros(void **state)
+{
+    ptx_conv_desc desc = problem(0, 3, ptx_dims2(100, 50), 16, 3);
+    desc.layout = PTX_NHWC;
+    for (int i = 0; i < COUNT_OF(passes); i++) {
+        desc.pass = passes[i];
+        assert_right_every_way(*state, &desc, CHECK_SMALL_INTEGERS);
+    }
+}
+
+/* Planning alone: the tensors have 2^40 elements, or the filter has. */
+static void the_largest_problems_have_a_plan_without_workspace(void **state)
+{
+    ptx_conv_desc descs[] = {same_problem(1 << 10, 1, ptx_dims2(1 << 15, 1 << 15), 1, 3),
+                             problem(1, 1 << 20, ptx_dims1(1), 1 << 20, 1)};
+    for (int i = 0; i < COUNT_OF(descs) * COUNT_OF(passes); i++) {
+        ptx_conv_desc desc = descs[i / COUNT_OF(passes)];
+        desc.pass = passes[i % COUNT_OF(passes)];
+        desc.workspace_limit = 0;
+        ptx_plan *plan;
+        assert_ok(ptx_conv_plan(*state, &desc, &plan));
+        assert_int_equal(info_of(plan).workspace_bytes, 0);
+        ptx_plan_destroy(plan);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        device_test(long_sums_of_weights_keep_their_accuracy),
+        device_test(long_sums_of_biases_keep_their_accuracy),
+        device_test(an_empty_batch_gives_zeros),
+        device_test(the_largest_problems_have_a_plan_without_workspace),
+    };
+    return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);
+}

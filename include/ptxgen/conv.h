@@ -11,6 +11,7 @@
 #ifndef PTXGEN_CONV_H
 #define PTXGEN_CONV_H
 
+#include <ptxgen/builder.h>
 #include <ptxgen/plan.h>
 
 typedef enum ptx_conv_algorithm {
@@ -80,6 +81,24 @@ enum {
 
 };
 
+/* What a custom epilogue is given for one element of y. Fields may be added at the end. */
+typedef struct ptx_epilogue_args {
+    ptx_val
+        value; /* f32, or f64 for f64: the sum, after any scale, bias, residual and activation */
+
+    /* The element's coordinates and y's extents, as u32: image, channel, then the spatial axes.
+     * Past the rank they are 0 and 1. The coordinates are always inside y. */
+    ptx_val at[5], size[5];
+
+    ptx_ptr extra[PTX_MAX_EXTRAS]; /* the buffers' own, as bytes: give them a type with ptx_as */
+} ptx_epilogue_args;
+
+/* Returns the value to store, in the type of `args->value`. It may compute and load, but have no
+ * effects: no stores, variables or control flow. It is called only while a plan is made, perhaps
+ * several times. Kernels are cached by the code that it emits, so whatever it takes from `user` is
+ * compiled in, and what changes from run to run belongs in an extra buffer. */
+typedef ptx_val (*ptx_epilogue_fn)(ptx_builder *b, const ptx_epilogue_args *args, void *user);
+
 typedef struct ptx_conv_desc {
     uint32_t struct_size;
     uint32_t flags;
@@ -111,11 +130,13 @@ typedef struct ptx_conv_desc {
     uint32_t pad_mode;       /* a ptx_pad_mode */
     ptx_dims output_padding; /* of a transposed convolution; less than the stride or the dilation */
 
-    /* Scale, bias and activation are for the forward pass and the data gradient. */
+    /* These, scale and bias are for the forward pass and the data gradient. */
     uint32_t activation;          /* a ptx_activation */
     ptx_type bias_dtype;          /* of scale and bias: PTX_NO_TYPE (default) as y, or PTX_F32 */
     double negative_slope;        /* of PTX_ACT_LEAKY_RELU; default 0.01 */
     ptx_strides residual_strides; /* default: as y. A stride of 0 broadcasts. */
+    ptx_epilogue_fn epilogue;     /* the caller's own last step, or NULL */
+    void *epilogue_user;
 
 } ptx_conv_desc;
 

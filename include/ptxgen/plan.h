@@ -9,17 +9,23 @@
 
 typedef struct ptx_plan ptx_plan;
 
+enum { PTX_MAX_EXTRAS = 4 };
+
 /* Device pointers, each to its tensor's element at index zero. */
 typedef struct ptx_buffers {
     uint64_t struct_size;
     const void *x;
     const void *w;
-    const void *bias; /* one for each output channel, in the output's type */
-    void *y;          /* overlaps no other buffer */
+    const void *bias; /* one for each channel of y */
+    void *y;          /* overlaps no other buffer, unless it is the residual */
     void *workspace;  /* aligned to 256 bytes; may hold garbage; serves one run at a time */
     uint64_t workspace_bytes;
     const void *prepared; /* if not null, a filter from ptx_plan_prepare_filter, in place of w */
     uint64_t prepared_format; /* as that call gave it */
+
+    const void *scale;                 /* one for each channel of y */
+    const void *residual;              /* aligned as y is; it may be y, if it has y's strides */
+    const void *extra[PTX_MAX_EXTRAS]; /* those that a custom epilogue reads */
 } ptx_buffers;
 
 /* Writes null pointers to the first `size` bytes. */

@@ -9,16 +9,19 @@ static void state_facts(const struct conv_request *request, const struct ranking
                         struct plan_facts *facts)
 {
     const struct conv_problem *p = &request->problem;
-    const struct view *result = conv_result(p);
-    int bias_size = p->epilogue.has_bias ? ptx_type_size(result->type) : 0;
+    const struct epilogue *e = &p->epilogue;
+    int term_size = ptx_type_size(e->terms_type);
 
     *facts = (struct plan_facts){
         .info = {.flops = conv_flops(p),
-                 .least_bytes = conv_bytes(p) + (double)(bias_size * result->extent[AXIS_C]),
+                 .least_bytes = conv_bytes(p) + epilogue_bytes(p),
                  .gemm_m = conv_pixels(p),
                  .gemm_n = conv_group_outputs(p),
                  .gemm_k = conv_terms(p)},
-        .alignment = {[ROLE_BIAS] = bias_size},
+        .alignment = {[ROLE_BIAS] = e->has_bias ? term_size : 0,
+                      [ROLE_SCALE] = e->has_scale ? term_size : 0,
+                      [ROLE_RESIDUAL] = e->residual ? p->fusion.residual.alignment : 0},
+        .residual_differs = e->residual == RESIDUAL_STRIDED,
     };
     const struct view *views[] = {&p->x, &p->w, &p->y};
     for (int i = 0; i < 3; i++)

@@ -1,9 +1,17 @@
 #include "ops/conv/epilogue.h"
 
-void step_epilogue(struct step *step, const struct epilogue *epilogue)
+#include "ops/conv/fusion.h"
+
+static ptx_type working_type(const struct epilogue *epilogue)
 {
-    if (epilogue->has_bias)
-        step_input(step, "bias", epilogue->type, (struct place){.role = ROLE_BIAS});
+    return epilogue->type == PTX_F64 ? PTX_F64 : PTX_F32;
+}
+
+static ptx_val load_term(ptx_builder *b, const struct epilogue *epilogue, ptx_ptr terms,
+                         ptx_val channel, ptx_val valid)
+{
+    ptx_val term = ptx_load_or(b, valid, ptx_at(b, terms, channel), ptx_zero(terms.element));
+    return ptx_convert(b, term, working_type(epilogue));
 }
 
 struct channel_terms epilogue_channel(ptx_builder *b, const struct signature *args,
@@ -11,17 +19,98 @@ struct channel_terms epilogue_channel(ptx_builder *b, const struct signature *ar
                                       ptx_val valid)
 {
     struct channel_terms terms = {0};
+    if (epilogue->has_scale)
+        terms.scale = load_term(b, epilogue, arg_buffer(b, args, "scale"), channel, valid);
     if (epilogue->has_bias)
-        terms.bias = ptx_load_or(b, valid, ptx_at(b, arg_buffer(b, args, "bias"), channel),
-                                 ptx_zero(epilogue->type));
+        terms.bias = load_term(b, epilogue, arg_buffer(b, args, "bias"), channel, valid);
     return terms;
+}
+
+/* One distance serves whatever part of the result an engine has been given. */
+ptx_ptr twin_of(ptx_builder *b, const struct signature *args, ptx_ptr result)
+{
+    ptx_val apart = ptx_sub(b, ptx_address(b, arg_buffer(b, args, "twin")),
+                            ptx_address(b, arg_buffer(b, args, "result")));
+    return ptx_as(ptx_at(b, ptx_as(result, PTX_U8), apart), result.element);
+}
+
+ptx_val epilogue_twin(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
+                      ptx_ptr result, ptx_val exists, int count)
+{
+    if (epilogue->residual != RESIDUAL_TWIN)
+        return (ptx_val){0};
+    return ptx_load_or(b, exists, twin_of(b, args, result),
+                       ptx_zero(ptx_vec(epilogue->type, count)));
+}
+
+static ptx_val apply_terms(ptx_builder *b, const struct epilogue *epilogue,
+                           const struct outputs *outputs, int i)
+{
+    ptx_val sum = outputs->sums[i];
+    if (!channel_term_count(epilogue))
+        return sum;
+    const struct channel_terms *terms = &outputs->terms[outputs->axis == AXIS_C ? i : 0];
+    if (!epilogue->has_scale)
+        return ptx_add(b, sum, terms->bias);
+    return epilogue->has_bias ? ptx_fma(b, sum, terms->scale, terms->bias)
+                              : ptx_mul(b, sum, terms->scale);
+}
+
+static struct site site_of(ptx_builder *b, const struct signature *args,
+                           const struct outputs *outputs, int i)
+{
+    ptx_val at[AXES];
+    for (int axis = 0; axis < AXES; axis++)
+        at[axis] = ptx_add(b, outputs->at[axis], ptx_int(axis == outputs->axis ? i : 0));
+    return locate_site(b, args, at);
+}
+
+static ptx_val residual_of(ptx_builder *b, const struct signature *args,
+                           const struct epilogue *epilogue, const struct outputs *outputs, int i)
+{
+    if (epilogue->residual == RESIDUAL_TWIN)
+        return ptx_convert(b, ptx_lane(b, outputs->twin, i), working_type(epilogue));
+    struct tensor residual = arg_tensor(b, args, "residual");
+    ptx_ptr own = tensor_at(b, &residual, site_of(b, args, outputs, i).at);
+    return ptx_convert(b, ptx_load(b, own), working_type(epilogue));
+}
+
+static bool ends_with_activation(const struct epilogue *epilogue)
+{
+    return !epilogue->residual_last && !epilogue->is_custom;
+}
+
+ptx_val epilogue_finish(ptx_builder *b, const struct signature *args,
+                        const struct epilogue *epilogue, const struct outputs *outputs)
+{
+    ptx_val values[MAX_OUTPUTS];
+    for (int i = 0; i < outputs->count; i++) {
+        values[i] = apply_terms(b, epilogue, outputs, i);
+        if (epilogue->residual && !epilogue->residual_last)
+            values[i] = ptx_add(b, values[i], residual_of(b, args, epilogue, outputs, i));
+        if (!ends_with_activation(epilogue))
+            values[i] = activate(b, &epilogue->activation, values[i], epilogue->type);
+        if (epilogue->residual_last)
+            values[i] = ptx_add(b, values[i], residual_of(b, args, epilogue, outputs, i));
+        if (epilogue->is_custom)
+            values[i] = apply_custom(b, args, site_of(b, args, outputs, i), values[i]);
+    }
+    struct activation last = epilogue->activation;
+    last.kind = ends_with_activation(epilogue) ? last.kind : PTX_ACT_NONE;
+    return activate_and_round(b, &last, values, outputs->count, epilogue->type);
+}
+
+void epilogue_store(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
+                    struct outputs outputs, ptx_ptr result, ptx_val exists)
+{
+    outputs.twin = epilogue_twin(b, args, epilogue, result, exists, outputs.count);
+    ptx_store_if(b, exists, result, epilogue_finish(b, args, epilogue, &outputs));
 }
 
 ptx_val epilogue_value(ptx_builder *b, const struct epilogue *epilogue,
                        const struct channel_terms *terms, ptx_val sum)
 {
-    return epilogue->has_bias ? ptx_add(b, sum, ptx_convert(b, terms->bias, ptx_type_of(sum)))
-                              : sum;
+    return epilogue->has_bias ? ptx_add(b, sum, terms->bias) : sum;
 }
 
 ptx_val epilogue_round(ptx_builder *b, const struct epilogue *epilogue, const ptx_val *values,

@@ -1,34 +1,80 @@
-/* What happens to a finished sum. Every engine uses this one emitter, once, in its last step.
- * It maps sums to values, and never stores. */
+/* What happens to finished sums: scale, bias, residual, activation, the caller's own function, and
+ * rounding. Every engine uses this one emitter, once for each output, in its last step. */
 #ifndef PTXGEN_OPS_CONV_EPILOGUE_H
 #define PTXGEN_OPS_CONV_EPILOGUE_H
 
-#include "ops/plan/step.h"
+#include "ops/conv/activation.h"
+#include "ops/plan/view.h"
 
-/* Part of a spec. */
+enum residual {
+    RESIDUAL_NONE,
+    RESIDUAL_TWIN,    /* it has the result's strides, and may be the result: engines fetch it */
+    RESIDUAL_STRIDED, /* it has others: the emitter finds it by coordinates */
+};
+
+/* Part of a spec. With only its type set, it just rounds. */
 struct epilogue {
-    ptx_type type; /* of the output */
-    uint32_t has_bias;
+    ptx_type type;       /* of the result */
+    ptx_type terms_type; /* of scale and bias */
+    uint32_t has_scale, has_bias;
+    uint32_t residual, residual_last;
+    uint32_t is_custom;
+    struct activation activation;
 };
 
-void step_epilogue(struct step *step, const struct epilogue *epilogue);
-
-/* All that depends on the output channel alone. A kernel loads it once for each channel that a
- * thread owns, early enough to hide the latency. */
+/* All that depends on the output channel alone, in the sums' type. A kernel loads it once for each
+ * channel that a thread owns, early enough to hide the latency. */
 struct channel_terms {
-    ptx_val bias;
+    ptx_val scale, bias;
 };
+
+static inline int channel_term_count(const struct epilogue *epilogue)
+{
+    return (int)(epilogue->has_scale + epilogue->has_bias);
+}
 
 /* `channel` is a u32; where `valid` fails, memory is not touched. */
 struct channel_terms epilogue_channel(ptx_builder *b, const struct signature *args,
                                       const struct epilogue *epilogue, ptx_val channel,
                                       ptx_val valid);
 
-/* The value for one sum, still in the sum's type. */
+enum { MAX_OUTPUTS = 8 };
+
+/* One, two, four or eight neighbours along an axis of the result. The weight and bias gradients,
+ * which can only have a twin, need not fill in the axis, the coordinates or the terms. */
+struct outputs {
+    int count, axis;
+    ptx_val at[AXES]; /* of the first, in the engine's view; they may be past its end */
+    const struct channel_terms *terms; /* one for each along C, and otherwise one for all */
+    ptx_val twin;                      /* a vector of the result's type, if there is a twin */
+    ptx_val sums[MAX_OUTPUTS];
+};
+
+static inline struct outputs outputs_at(const ptx_val at[AXES], int axis, int count,
+                                        const struct channel_terms *terms)
+{
+    return (struct outputs){count, axis, {at[0], at[1], at[2], at[3], at[4]}, terms};
+}
+
+/* The place in the twin that matches one in the result. An output's twin must be read before that
+ * output is written, and the assembler moves no such load ahead of any store to the result. */
+ptx_ptr twin_of(ptx_builder *b, const struct signature *args, ptx_ptr result);
+
+/* The twin of `count` outputs that are a vector in memory; no value if there is none. */
+ptx_val epilogue_twin(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
+                      ptx_ptr result, ptx_val exists, int count);
+
+/* The outputs, rounded once, as a vector of the result's type. */
+ptx_val epilogue_finish(ptx_builder *b, const struct signature *args,
+                        const struct epilogue *epilogue, const struct outputs *outputs);
+
+/* Fetches the twin, finishes the outputs and stores them. The load's latency is in full view. */
+void epilogue_store(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
+                    struct outputs outputs, ptx_ptr result, ptx_val exists);
+
+/* For a bias alone. */
 ptx_val epilogue_value(ptx_builder *b, const struct epilogue *epilogue,
                        const struct channel_terms *terms, ptx_val sum);
-
-/* Rounds such values, once, to a vector of the output's type. */
 ptx_val epilogue_round(ptx_builder *b, const struct epilogue *epilogue, const ptx_val *values,
                        int count);
 

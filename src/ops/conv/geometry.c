@@ -9,6 +9,9 @@ const struct window one_tap_window = {{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}, {1, 1, 1
 
 void conv_take_outputs(struct conv_problem *p, int axis, struct progression outputs)
 {
+    struct progression *taken = &p->fusion.taken[axis];
+    *taken = (struct progression){taken->first + outputs.first * taken->step,
+                                  taken->step * outputs.step, outputs.count};
     view_select(&p->y, axis, outputs);
 }
 
@@ -96,7 +99,7 @@ void step_conv_tensors(struct step *step, const struct conv_problem *p, const in
     step_tensor(step, "x", &p->x, false, past_x);
     step_fixed_tensor(step, "w", &p->w, false);
     step_tensor(step, "y", &p->y, true, past_y);
-    step_epilogue(step, &p->epilogue);
+    step_epilogue(step, p);
 }
 
 struct conv_name conv_name(const struct conv_problem *p, const char *family)

@@ -22,7 +22,7 @@ static bool is_transposed(const ptx_conv_desc *desc)
 static ptx_status check_choices(const ptx_conv_desc *desc)
 {
     TRY(check_flags(desc->flags,
-                    PTX_CONV_BIAS | PTX_CONV_STRICT | PTX_CONV_SPECIALIZE | PTX_CONV_TRANSPOSED));
+                    FUSION_FLAGS | PTX_CONV_STRICT | PTX_CONV_SPECIALIZE | PTX_CONV_TRANSPOSED));
     if (!ptx_conv_pass_name((int)desc->pass))
         return FAIL(PTX_ERROR_INVALID, "pass is %u, which is not a ptx_conv_pass", desc->pass);
     if (!ptx_pad_mode_name((int)desc->pad_mode))
@@ -208,7 +208,6 @@ ptx_status conv_lower(const ptx_conv_desc *desc, struct conv_problem *p)
     struct held held = assign_buffers(desc, p);
     TRY(read_types(desc, p, held.y));
     TRY(read_views(desc, held));
-    p->epilogue =
-        (struct epilogue){.type = held.y->type, .has_bias = !!(desc->flags & PTX_CONV_BIAS)};
+    TRY(conv_read_epilogue(desc, p));
     return PTX_OK;
 }

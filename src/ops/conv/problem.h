@@ -2,7 +2,7 @@
 #ifndef PTXGEN_OPS_CONV_PROBLEM_H
 #define PTXGEN_OPS_CONV_PROBLEM_H
 
-#include "ops/conv/epilogue.h"
+#include "ops/conv/fusion.h"
 #include "ops/plan/view.h"
 
 #include <ptxgen/conv.h>
@@ -26,7 +26,8 @@ struct conv_problem {
     bool strict;
     struct epilogue epilogue;
     ptx_conv_pass pass; /* for the bias gradient, w is the bias: a filter of one tap and channel */
-    ptx_pad_mode pad_mode; /* PTX_PAD_ZEROS if no window reaches the padding */
+    ptx_pad_mode pad_mode;
+    struct fusion fusion; /* PTX_PAD_ZEROS if no window reaches the padding */
 };
 
 /* The tensor that the pass writes. */

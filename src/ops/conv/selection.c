@@ -33,7 +33,12 @@ static void rank_engine(const struct conv_request *request, const struct conv_en
     struct conv_problem problem = request->problem;
     problem.x.extent[AXIS_N] = problem.y.extent[AXIS_N] = max64(problem.x.extent[AXIS_N], 1);
     bool can_pad = engine->takes_pad_modes || problem.pad_mode == PTX_PAD_ZEROS;
-    const char *needs = can_pad ? engine->list(&problem, &choices) : "padding with zeros";
+    const struct epilogue *e = &problem.epilogue;
+    bool can_fuse = problem.pass != PTX_CONV_FORWARD || engine->name[0] == 'g' ||
+                    !(e->has_scale || e->residual || e->is_custom || e->activation.kind);
+    const char *needs = !can_fuse ? "an epilogue that is only a bias"
+                        : can_pad ? engine->list(&problem, &choices)
+                                  : "padding with zeros";
     ranking_add(ranking, &contender, &choices, needs);
 }
 

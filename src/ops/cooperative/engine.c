@@ -258,7 +258,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     step_matrix(step, "x", &m.operands[PIXELS], MATRIX_INPUT);
     step_matrix(step, "w", &m.operands[WEIGHTS], MATRIX_FILTER);
     step_matrix(step, "y", &m.y, MATRIX_OUTPUT);
-    step_epilogue(step, &p->epilogue);
+    step_epilogue(step, p);
     step_launch(step, cooperative_blocks(p, &s), s.writer.threads, s.shared_bytes);
 }
 

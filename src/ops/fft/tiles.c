@@ -56,7 +56,7 @@ static void step_tiles(struct step *step, const struct conv_problem *p, const st
         step_tensor(step, "x", &p->x, false, overhang);
     if (uses & WRITES_OUTPUT) {
         step_tensor(step, "y", &p->y, true, overhang);
-        step_epilogue(step, &p->epilogue);
+        step_epilogue(step, p);
     }
     step_axis_divisor(step, "tiles_h", p->x.rank, AXIS_H, tiles_along(p, t, AXIS_H));
     step_divisor(step, "tiles_w", tiles_along(p, t, AXIS_W));

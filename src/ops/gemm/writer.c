@@ -125,7 +125,7 @@ static ptx_tensor_map_desc plane_map(const struct conv_problem *p, const struct 
 
 void step_writer(struct step *step, const struct conv_problem *p, const struct writer *writer)
 {
-    step_epilogue(step, &p->epilogue);
+    step_epilogue(step, p);
     if (!drains_by_tma(writer)) {
         step_tensor(step, "y", &p->y, true, (int64_t[AXES]){[AXIS_C] = 256});
         return;

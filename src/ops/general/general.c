@@ -175,9 +175,11 @@ static void write_outputs(struct general_kernel *k)
         if (k->s->team > 1)
             add_across_team(k, &sum);
         struct channel_terms terms = epilogue_channel(b, k->args, epilogue, channel, k->valid[i]);
-        ptx_val value = epilogue_value(b, epilogue, &terms, sum);
-        ptx_store_if(b, k->valid[i], tensor_step(b, &k->y, first, AXIS_C, ptx_int(i)),
-                     epilogue_round(b, epilogue, &value, 1));
+        struct outputs one = outputs_at(k->at, AXIS_C, 1, &terms);
+        one.at[AXIS_C] = channel;
+        one.sums[0] = sum;
+        epilogue_store(b, k->args, epilogue, one, tensor_step(b, &k->y, first, AXIS_C, ptx_int(i)),
+                       k->valid[i]);
     }
 }
 

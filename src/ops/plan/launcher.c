@@ -41,6 +41,18 @@ static ptx_status check_pointer(const char *name, const void *pointer, int align
     return PTX_OK;
 }
 
+static ptx_status check_optional_buffers(const ptx_plan *plan, const struct memory *memory)
+{
+    static const enum role optional[] = {ROLE_BIAS, ROLE_SCALE, ROLE_RESIDUAL};
+    for (int i = 0; i < COUNT_OF(optional); i++)
+        if (memory->pointers[optional[i]] && !plan->facts.alignment[optional[i]])
+            return FAIL(PTX_ERROR_INVALID, "a %s is given, but the descriptor's flags have none",
+                        role_names[optional[i]]);
+    if (plan->facts.residual_differs && memory->pointers[ROLE_RESIDUAL] == memory->pointers[ROLE_Y])
+        return FAIL(PTX_ERROR_INVALID, "the residual is y, but residual_strides are not y's");
+    return PTX_OK;
+}
+
 static ptx_status check_buffers(const ptx_plan *plan, const struct memory *memory,
                                 uint64_t workspace_bytes)
 {
@@ -51,13 +63,11 @@ static ptx_status check_buffers(const ptx_plan *plan, const struct memory *memor
                     needed);
     for (int role = 0; role < ROLE_COUNT; role++) {
         bool spared = role == ROLE_W ? memory->prepared != NULL : role == ROLE_WORKSPACE && !needed;
-        TRY(check_pointer(role_names[role], memory->pointers[role],
-                          spared ? 0 : plan->facts.alignment[role],
-                          role != ROLE_WORKSPACE && role != ROLE_BIAS));
+        TRY(check_pointer(
+            role_names[role], memory->pointers[role], spared ? 0 : plan->facts.alignment[role],
+            role == ROLE_X || role == ROLE_W || role == ROLE_Y || role == ROLE_RESIDUAL));
     }
-    if (memory->pointers[ROLE_BIAS] && !plan->facts.alignment[ROLE_BIAS])
-        return FAIL(PTX_ERROR_INVALID, "a bias is given, but the descriptor's flags have none");
-    return PTX_OK;
+    return check_optional_buffers(plan, memory);
 }
 
 static ptx_status check_prepared(const ptx_plan *plan, const void *prepared, uint64_t format)
@@ -140,8 +150,11 @@ ptx_status ptx_plan_run(const ptx_plan *plan, const ptx_buffers *buffers, void *
     if (own.prepared)
         TRY(check_prepared(plan, own.prepared, own.prepared_format));
     struct filter_part done = own.prepared ? plan->filter : (struct filter_part){0};
-    struct memory memory = {
-        {own.x, own.w, own.bias, own.y, own.workspace}, own.prepared, done.bytes};
+    struct memory memory = {{own.x, own.w, own.bias, own.y, own.workspace, own.scale, own.residual},
+                            own.prepared,
+                            done.bytes};
+    for (int i = 0; i < PTX_MAX_EXTRAS; i++)
+        memory.pointers[ROLE_EXTRA + i] = own.extra[i];
     TRY(check_buffers(plan, &memory, own.workspace_bytes));
     return launch_range(plan, done.kernels, plan->facts.info.kernel_count, &memory, stream);
 }

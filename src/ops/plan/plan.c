@@ -10,7 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const role_names[ROLE_COUNT] = {"x", "w", "bias", "y", "workspace"};
+const char *const role_names[ROLE_COUNT] = {"x",         "w",        "bias",     "y",
+                                            "workspace", "scale",    "residual", "extra[0]",
+                                            "extra[1]",  "extra[2]", "extra[3]"};
 
 ptx_status target_read(ptx_target *ours, const ptx_target *theirs)
 {
@@ -49,11 +51,21 @@ static ptx_status describe_arguments(const struct step *step, char **text)
     return PTX_OK;
 }
 
+/* Which extra buffers a plan reads is known only once its steps are. */
+static void note_extras(const struct step *step, struct plan_facts *facts)
+{
+    for (int i = 0; i < step->signature.count; i++)
+        if (step->bindings[i].place.role >= ROLE_EXTRA)
+            facts->alignment[step->bindings[i].place.role] =
+                ptx_type_size(step->signature.arguments[i].type);
+}
+
 static ptx_status add_kernels(ptx_plan *plan)
 {
     struct planned_kernel *kernel = plan->kernels;
     for (struct step *step = plan->steps; step; step = step->next, kernel++) {
         kernel->step = step;
+        note_extras(step, &plan->facts);
         TRY(step_seal(step, plan->sm));
         TRY(describe_arguments(step, &kernel->arguments));
     }

@@ -13,6 +13,7 @@ struct plan_facts {
     char config[64];
     char reason[160];
     int alignment[ROLE_COUNT]; /* 0 for a buffer that is not used */
+    bool residual_differs;     /* from y in its strides */
 };
 
 struct planned_kernel {

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "ptxgen/formula.h"
 
 #include <ptxgen/tensor_core.h>
 
@@ -21,6 +22,7 @@ struct step *recipe_add(struct recipe *recipe, generator_fn *generate, const voi
     recipe->last = step;
     step->generate = generate;
     step->specialize = recipe->specialize;
+    step->sm = recipe->target.sm;
     step->repeat = 1;
     step->overflowed = spec_size > sizeof step->spec;
     step->spec_size = step->overflowed ? 0 : spec_size;
@@ -42,6 +44,7 @@ void steps_destroy(struct step *first)
 {
     while (first) {
         struct step *next = first->next;
+        formula_destroy(first->signature.formula);
         free(first);
         first = next;
     }
@@ -225,6 +228,7 @@ void await_inputs(ptx_builder *b)
 
 ptx_status step_seal(struct step *step, int sm)
 {
+    TRY(step->status);
     if (step->overflowed)
         return FAIL(PTX_ERROR_UNSUPPORTED, "the step %s exceeds what a launch can hold",
                     step->name);

@@ -11,11 +11,21 @@
 #define PTXGEN_OPS_PLAN_STEP_H
 
 #include <ptxgen/builder.h>
-#include <ptxgen/kernel.h>
+#include <ptxgen/plan.h>
 
-enum { MAX_ARGUMENTS = 80, MAX_MAPS = 4, MAX_SPEC_BYTES = 768, WORKSPACE_ALIGNMENT = 256 };
+enum { MAX_ARGUMENTS = 112, MAX_MAPS = 4, MAX_SPEC_BYTES = 768, WORKSPACE_ALIGNMENT = 256 };
 
-enum role { ROLE_X, ROLE_W, ROLE_BIAS, ROLE_Y, ROLE_WORKSPACE, ROLE_COUNT };
+enum role {
+    ROLE_X,
+    ROLE_W,
+    ROLE_BIAS,
+    ROLE_Y,
+    ROLE_WORKSPACE,
+    ROLE_SCALE,
+    ROLE_RESIDUAL,
+    ROLE_EXTRA,
+    ROLE_COUNT = ROLE_EXTRA + PTX_MAX_EXTRAS,
+};
 
 /* A place in one of the caller's buffers, in bytes. */
 struct place {
@@ -37,6 +47,7 @@ struct argument {
 struct signature {
     int count;
     struct argument arguments[MAX_ARGUMENTS];
+    struct formula *formula; /* the caller's code, if any; the step owns it, and has its hash */
 };
 
 /* What an argument is at launch. */
@@ -61,7 +72,9 @@ struct step {
     int map_count;
     ptx_launch launch;
     int64_t repeat;
-    bool takes_turns; /* each repeat follows one of the step before */
+    int sm;
+    ptx_status status; /* a failure, whose message is the last error */
+    bool takes_turns;  /* each repeat follows one of the step before */
     bool specialize;
     bool overflowed;
     bool prepares_filter; /* it reads only w, so its result can outlive a run */

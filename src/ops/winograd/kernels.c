@@ -226,5 +226,5 @@ void append_output_transform(struct recipe *recipe, const struct conv_problem *p
     struct step *step =
         recipe_add(recipe, generate_output, &s, sizeof s, conv_name(p, "winograd_output").text);
     step_tiles(step, p, &s, transformed, true);
-    step_epilogue(step, &p->epilogue);
+    step_epilogue(step, p);
 }

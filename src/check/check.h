@@ -33,6 +33,7 @@ struct check_options {
     int64_t budget; /* products in the reference, past which it is sampled; 0: about 30 ms */
     bool no_guards; /* end each allocation with its tensor, for a memory checker to watch */
     struct check_patterns *patterns;
+    bool in_place; /* a residual that the descriptor gives no strides is y itself */
 };
 
 struct check_result {
@@ -45,6 +46,13 @@ struct check_result {
     char config[96];
     char message[320]; /* the first fault, with its coordinates; or why the check was not made */
 };
+
+/* The one custom epilogue that the reference knows: extra[0], a dense f32 tensor of y's shape with
+ * channels first, less the value. */
+ptx_val check_custom_epilogue(ptx_builder *b, const ptx_epilogue_args *args, void *user);
+
+/* The descriptor's activation. */
+double check_activation(const ptx_conv_desc *desc, double x);
 
 /* Plans the convolution and checks one run of it. */
 ptx_status conv_check(ptx_handle *handle, const ptx_conv_desc *desc,

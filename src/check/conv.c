@@ -1,12 +1,13 @@
 /* A convolution's descriptor as a problem to check. It shares no code with the library, which is
  * asked only to validate the descriptor. */
 #include "check/conv_sums.h"
+#include "check/epilogue.h"
 
 struct conv_case {
     struct convolution conv;
     enum party holds[CHECK_ROLES]; /* for x, w and y */
     uint32_t pass;
-    bool has_bias;
+    const ptx_conv_desc *desc;
 };
 
 static int64_t along(const ptx_dims *dims, int64_t axis)
@@ -47,7 +48,7 @@ static struct conv_case case_of(const ptx_conv_desc *desc)
         .conv = {.batch = desc->batch, .groups = desc->groups, .pad_mode = desc->pad_mode},
         .holds = {[CHECK_X] = row[0], [CHECK_W] = row[1], [CHECK_Y] = row[2]},
         .pass = desc->pass,
-        .has_bias = desc->flags & PTX_CONV_BIAS,
+        .desc = desc,
     };
     c.conv.group_channels[in] = desc->in_channels / desc->groups;
     c.conv.group_channels[out] = desc->out_channels / desc->groups;
@@ -56,18 +57,22 @@ static struct conv_case case_of(const ptx_conv_desc *desc)
     return c;
 }
 
-static struct check_sum compute_output(const void *user, const struct check_tensor tensors[],
-                                       const int64_t at[])
+static struct check_sum sum_at(const struct conv_case *c, const struct check_tensor tensors[],
+                               const int64_t at[])
 {
-    const struct conv_case *c = user;
     if (c->pass == PTX_CONV_BIAS_GRADIENT)
         return channel_sum(&tensors[CHECK_X], at[0]);
     const struct check_tensor *factors[PARTIES] = {0};
     factors[c->holds[CHECK_X]] = &tensors[CHECK_X];
     factors[c->holds[CHECK_W]] = &tensors[CHECK_W];
-    struct check_sum sum = conv_sum(&c->conv, factors, at);
-    double bias = c->has_bias ? check_tensor_value(&tensors[CHECK_BIAS], at[CHANNEL]) : 0;
-    return (struct check_sum){sum.value + bias, sum.squares + bias * bias};
+    return conv_sum(&c->conv, factors, at);
+}
+
+static struct check_sum compute_output(const void *user, const struct check_tensor tensors[],
+                                       const int64_t at[])
+{
+    const struct conv_case *c = user;
+    return check_epilogue_apply(c->desc, tensors, at, sum_at(c, tensors, at));
 }
 
 static struct check_shape shape_of(const ptx_conv_desc *desc, const struct convolution *conv,
@@ -100,10 +105,6 @@ static void describe_tensors(const ptx_conv_desc *desc, const struct conv_case *
     shapes[CHECK_X] = x;
     shapes[CHECK_W] = w;
     shapes[CHECK_Y] = y;
-    if (c->has_bias)
-        shapes[CHECK_BIAS] =
-            (struct check_shape){y.type, .alignment = ptx_type_size(y.type),
-                                 .extent = {y.extent[CHANNEL], 1, 1, 1, 1}, .stride = {1}};
 }
 
 static int64_t count_terms(const struct conv_case *c, const struct check_shape shapes[])
@@ -124,6 +125,7 @@ ptx_status conv_fixture_create(ptx_handle *handle, const ptx_conv_desc *desc,
     struct conv_case c = case_of(desc);
     struct check_problem problem = {.compute = compute_output, .user = &c};
     describe_tensors(desc, &c, problem.shapes);
+    check_epilogue_describe(desc, &problem);
     problem.terms = count_terms(&c, problem.shapes);
     return check_fixture_create(handle, &problem, options, fixture);
 }

@@ -1,6 +1,7 @@
 /* Makes a problem's tensors, and takes one run through poison, launch and inspection. */
 #include "check/fixture.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,8 @@ enum { GUARDED_BUFFERS = CHECK_ROLES + 1, GUARD_PAIR_BYTES = 2 * CHECK_GUARD_BYT
 /* A sum of many periods of the data would overflow f16, so its weights are smaller. */
 static double scale_of(const struct check_problem *problem, int role)
 {
+    if (role == CHECK_W && problem->bends)
+        return ldexp(1, -ilogb((double)problem->terms) / 2);
     return role == CHECK_W && problem->terms > (int64_t)8 * CHECK_PERIOD ? 0x1p-8 : 1;
 }
 
@@ -41,7 +44,10 @@ ptx_status check_fixture_create(ptx_handle *handle, const struct check_problem *
     if (own_patterns)
         settings.patterns = own_patterns;
     struct check_fixture *made = check_resize(NULL, sizeof *made);
-    *made = (struct check_fixture){handle, .guarded = !settings.no_guards, .data = settings.data};
+    *made = (struct check_fixture){handle, .guarded = !settings.no_guards,
+                                   .in_place = settings.in_place && problem->can_run_in_place,
+                                   .is_exact = settings.data == CHECK_SMALL_INTEGERS &&
+                                               !problem->rounds_integers};
     ptx_status status = create_tensors(made, problem, &settings);
     if (status == PTX_OK)
         check_reference_compute(made, problem, &settings);
@@ -66,13 +72,17 @@ void check_fixture_destroy(struct check_fixture *fixture)
 }
 
 ptx_buffers check_fixture_buffers(const struct check_fixture *fixture,
+                                  char *const pointers[CHECK_ROLES],
                                   const struct check_buffer *workspace)
 {
     ptx_buffers buffers = ptx_buffers_defaults();
-    buffers.x = check_tensor_pointer(&fixture->tensors[CHECK_X]);
-    buffers.w = check_tensor_pointer(&fixture->tensors[CHECK_W]);
-    buffers.bias = check_tensor_pointer(&fixture->tensors[CHECK_BIAS]);
-    buffers.y = check_tensor_pointer(&fixture->tensors[CHECK_Y]);
+    buffers.x = pointers[CHECK_X];
+    buffers.w = pointers[CHECK_W];
+    buffers.bias = pointers[CHECK_BIAS];
+    buffers.scale = pointers[CHECK_SCALE];
+    buffers.residual = pointers[fixture->in_place ? CHECK_Y : CHECK_RESIDUAL];
+    buffers.extra[0] = pointers[CHECK_EXTRA];
+    buffers.y = pointers[CHECK_Y];
     buffers.workspace = workspace->data;
     buffers.workspace_bytes = workspace->bytes;
     return buffers;
@@ -105,7 +115,8 @@ static void inspect_guard_pair(const unsigned char *pair, const char *name,
 static ptx_status inspect_guards(const struct check_fixture *fixture,
                                  const struct check_buffer *workspace, struct check_result *result)
 {
-    static const char *const names[GUARDED_BUFFERS] = {"x", "w", "the bias", "y", "the workspace"};
+    static const char *const names[GUARDED_BUFFERS] = {
+        "x", "w", "the bias", "the scale", "the residual", "extra[0]", "y", "the workspace"};
     const struct check_buffer *copies = &fixture->guard_copies;
     CHECK_TRY(check_buffer_poison(copies));
     for (size_t i = 0; i < GUARDED_BUFFERS; i++) {
@@ -121,6 +132,16 @@ static ptx_status inspect_guards(const struct check_fixture *fixture,
     return PTX_OK;
 }
 
+static ptx_status prepare_output(const struct check_fixture *fixture)
+{
+    const struct check_buffer *y = &fixture->tensors[CHECK_Y].buffer;
+    CHECK_TRY(check_buffer_poison(y));
+    if (!fixture->in_place || !y->bytes)
+        return PTX_OK;
+    return ptx_device_copy(fixture->handle, y->data, fixture->tensors[CHECK_RESIDUAL].buffer.data,
+                           y->bytes, NULL);
+}
+
 static ptx_status run_and_inspect(struct check_fixture *fixture,
                                   const struct check_subject *subject,
                                   struct check_buffer *workspace, struct check_result *result)
@@ -128,14 +149,16 @@ static ptx_status run_and_inspect(struct check_fixture *fixture,
     if (subject->workspace_bytes > 0)
         CHECK_TRY(check_buffer_create(workspace, fixture->handle, subject->workspace_bytes, 0,
                                       fixture->guarded));
-    CHECK_TRY(check_buffer_poison(&fixture->tensors[CHECK_Y].buffer));
-    ptx_buffers buffers = check_fixture_buffers(fixture, workspace);
+    CHECK_TRY(prepare_output(fixture));
+    char *pointers[CHECK_ROLES];
+    for (int role = 0; role < CHECK_ROLES; role++)
+        pointers[role] = check_tensor_pointer(&fixture->tensors[role]);
+    ptx_buffers buffers = check_fixture_buffers(fixture, pointers, workspace);
     CHECK_TRY(subject->run(subject->user, &buffers));
     if (fixture->guarded)
         CHECK_TRY(inspect_guards(fixture, workspace, result));
     CHECK_TRY(check_output_read(fixture, result));
-    bool exact = fixture->data == CHECK_SMALL_INTEGERS && !subject->transforms;
-    check_reference_compare(fixture, exact, result);
+    check_reference_compare(fixture, fixture->is_exact && !subject->transforms, result);
     return PTX_OK;
 }
 

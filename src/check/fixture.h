@@ -5,18 +5,30 @@
 #include "check/tensor.h"
 
 /* The members of ptx_buffers: the inputs, then the output. */
-enum check_role { CHECK_X, CHECK_W, CHECK_BIAS, CHECK_Y, CHECK_ROLES };
+enum check_role {
+    CHECK_X,
+    CHECK_W,
+    CHECK_BIAS,
+    CHECK_SCALE,
+    CHECK_RESIDUAL,
+    CHECK_EXTRA,
+    CHECK_Y,
+    CHECK_ROLES,
+};
 
 /* An output in float64. The squares of its terms tell how large it would be without cancellation,
  * which is the scale of its rounding errors. */
 struct check_sum {
     double value;
     double squares;
+    double cut; /* what an activation took off the value's square, though not off its error */
 };
 
 struct check_problem {
     struct check_shape shapes[CHECK_ROLES];
     int64_t terms; /* the most that one output sums */
+    bool bends;    /* it has an activation, which only sums of about 1 put to the test */
+    bool rounds_integers, can_run_in_place;
     struct check_sum (*compute)(const void *user, const struct check_tensor tensors[CHECK_ROLES],
                                 const int64_t at[CHECK_AXES]);
     const void *user;
@@ -30,8 +42,8 @@ struct check_sample {
 
 struct check_fixture {
     ptx_handle *handle;
-    bool guarded;
-    enum check_data data;
+    bool guarded, in_place;
+    bool is_exact; /* unless the subject transforms */
     struct check_tensor tensors[CHECK_ROLES];
     struct check_sample *samples;
     int64_t sample_count;
@@ -43,7 +55,9 @@ ptx_status check_fixture_create(ptx_handle *handle, const struct check_problem *
                                 const struct check_options *options,
                                 struct check_fixture **fixture);
 
+/* With a pointer to each tensor, or to a copy of it. */
 ptx_buffers check_fixture_buffers(const struct check_fixture *fixture,
+                                  char *const pointers[CHECK_ROLES],
                                   const struct check_buffer *workspace);
 
 /* Records a fault, unless the result already has one. */

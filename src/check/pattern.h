@@ -9,7 +9,7 @@
 
 #include "check/check.h"
 
-enum { CHECK_PERIOD = 1048573, CHECK_PATTERN_STREAMS = 3 };
+enum { CHECK_PERIOD = 1048573, CHECK_PATTERN_STREAMS = 6 };
 
 struct check_pattern {
     ptx_type type;

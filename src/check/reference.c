@@ -92,7 +92,7 @@ static struct totals add_up(const struct check_fixture *fixture)
         const struct check_sample *sample = &fixture->samples[i];
         double error = sample->got - sample->want.value;
         totals.errors += error * error;
-        totals.values += sample->want.value * sample->want.value;
+        totals.values += sample->want.value * sample->want.value + sample->want.cut;
         totals.terms += sample->want.squares;
         totals.live += sample->want.squares > 0;
     }

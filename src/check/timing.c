@@ -58,12 +58,10 @@ static void bind_sets(struct rotation *rotation, const struct check_fixture *fix
                       const struct check_buffer *workspace)
 {
     for (int set = 0; set < rotation->count; set++) {
-        ptx_buffers *buffers = &rotation->sets[set];
-        *buffers = check_fixture_buffers(fixture, workspace);
-        buffers->x = copy_pointer(fixture, CHECK_X, set);
-        buffers->w = copy_pointer(fixture, CHECK_W, set);
-        buffers->bias = copy_pointer(fixture, CHECK_BIAS, set);
-        buffers->y = copy_pointer(fixture, CHECK_Y, set);
+        char *pointers[CHECK_ROLES];
+        for (int role = 0; role < CHECK_ROLES; role++)
+            pointers[role] = copy_pointer(fixture, role, set);
+        rotation->sets[set] = check_fixture_buffers(fixture, pointers, workspace);
     }
 }
 

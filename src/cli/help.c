@@ -83,6 +83,7 @@ static const char options[] =
     "  --all-configs          check, bench: every config of every engine that applies\n"
     "  --seed N               check, bench: other random data\n"
     "  --integers             check: use small integers, and demand exact results\n"
+    "  --in-place             check, bench: with --residual, let it be the output itself\n"
     "  --no-guards            check: leave the bounds to a memory checker\n"
     "  --help, --version\n"
     "\n"

@@ -20,6 +20,7 @@ enum setting {
     ALL_CONFIGS,
     INTEGERS,
     SEED,
+    IN_PLACE,
     NO_GUARDS,
     SETTING_COUNT,
 };
@@ -47,6 +48,7 @@ static const struct {
     [ALL_CONFIGS] = {"all-configs", no_argument, FOR_RUNS},
     [INTEGERS] = {"integers", no_argument, 1 << VERB_CHECK},
     [SEED] = {"seed", required_argument, FOR_RUNS},
+    [IN_PLACE] = {"in-place", no_argument, FOR_RUNS},
     [NO_GUARDS] = {"no-guards", no_argument, 1 << VERB_CHECK},
 };
 
@@ -98,6 +100,7 @@ static bool apply_settings(struct options *options, const char *const given[])
     options->check = (struct check_options){
         .seed = seed,
         .data = given[INTEGERS] ? CHECK_SMALL_INTEGERS : CHECK_NORMAL,
+        .in_place = given[IN_PLACE] != NULL,
         .no_guards = given[NO_GUARDS] != NULL,
     };
     return (!given[SM] || set_number("sm", given[SM], 1, &options->sm)) &&

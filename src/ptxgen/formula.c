@@ -135,3 +135,24 @@ ptx_val formula_apply(ptx_builder *b, const struct formula *formula, const ptx_v
     free(copies);
     return result;
 }
+
+static ptx_val repeat_steps(ptx_builder *b, ptx_val address, ptx_val start)
+{
+    const struct node *node = &b->nodes[address.bits];
+    if (node->op == OP_PARAM)
+        return start;
+    ptx_val from = args_of(b, node)[0];
+    if (node->op == OP_CAST)
+        return repeat_steps(b, from, start);
+    struct node step = {OP_AT, node->type, node->detail};
+    ptx_val index = args_of(b, node)[1];
+    return add_node(b, step, ARGS(repeat_steps(b, from, start), index));
+}
+
+ptx_ptr same_steps_from(ptx_builder *b, ptx_ptr p, ptx_ptr start)
+{
+    if (!check_global(b, __func__, p) || !check_global(b, __func__, start))
+        return (ptx_ptr){0};
+    p.base = repeat_steps(b, p.base, start.base);
+    return p;
+}

@@ -22,4 +22,7 @@ int formula_element_size(const struct formula *formula, int input);
 /* Only the inputs that it reads need be valid. A pointer is given by its address. */
 ptx_val formula_apply(ptx_builder *b, const struct formula *formula, const ptx_val *inputs);
 
+/* The place that lies as far from `start` as `p` does from its own parameter. */
+ptx_ptr same_steps_from(ptx_builder *b, ptx_ptr p, ptx_ptr start);
+
 #endif

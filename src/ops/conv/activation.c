@@ -38,10 +38,15 @@ static ptx_val polynomial(ptx_builder *b, ptx_val x, const double *c, int count)
 
 /* ---- Piecewise ---- */
 
+static bool is_recent_single(const ptx_builder *b, ptx_val x)
+{
+    return !is_double(x) && ptx_builder_sm(b) >= 80;
+}
+
 static ptx_val no_less(ptx_builder *b, ptx_val x, double least)
 {
     ptx_val limit = like(x, least);
-    if (is_double(x) || ptx_builder_sm(b) < 80)
+    if (!is_recent_single(b, x))
         return ptx_select(b, ptx_lt(b, x, limit), limit, x);
     return ptx_raw_pure(b, PTX_F32, "max.NaN.f32 $0, $1, $2;", (ptx_val[]){x, limit}, 2);
 }
@@ -49,7 +54,7 @@ static ptx_val no_less(ptx_builder *b, ptx_val x, double least)
 static ptx_val no_more(ptx_builder *b, ptx_val x, double most)
 {
     ptx_val limit = like(x, most);
-    if (is_double(x) || ptx_builder_sm(b) < 80)
+    if (!is_recent_single(b, x))
         return ptx_select(b, ptx_gt(b, x, limit), limit, x);
     return ptx_raw_pure(b, PTX_F32, "min.NaN.f32 $0, $1, $2;", (ptx_val[]){x, limit}, 2);
 }
@@ -67,24 +72,25 @@ static ptx_val leaky_relu(ptx_builder *b, const struct activation *activation, p
 static ptx_val hardswish(ptx_builder *b, ptx_val x)
 {
     ptx_val line[] = {x, like(x, 1.0 / 6), like(x, 0.5)};
-    if (!is_double(x))
+    if (is_recent_single(b, x))
         return ptx_mul(b, x, ptx_raw_pure(b, PTX_F32, "fma.rn.sat.f32 $0, $1, $2, $3;", line, 3));
     return ptx_mul(b, x, no_more(b, no_less(b, ptx_fma(b, x, line[1], line[2]), 0), 1));
 }
 
 /* ---- Smooth ---- */
 
-/* 2^x. In f64, adding 1.5 * 2^52 leaves the nearest integer in the low bits, and Taylor's series
- * takes the rest. At the two limits, the power's bits are those of zero and of infinity. */
-static ptx_val power_of_two(ptx_builder *b, ptx_val x)
+/* In f64, a power of two: adding 1.5 * 2^52 leaves the nearest integer in the low bits, and
+ * Taylor's series takes the rest. At the two limits, the power's bits are those of zero and of
+ * infinity. */
+static ptx_val exponential(ptx_builder *b, ptx_val x)
 {
     enum { TERMS = 14, BIAS = 1023, FRACTION_BITS = 52 };
     if (!is_double(x))
-        return ptx_raw_pure(b, PTX_F32, "ex2.approx.ftz.f32 $0, $1;", &x, 1);
+        return ptx_exp(b, x);
     double series[TERMS] = {1};
     for (int i = 1; i < TERMS; i++)
         series[i] = series[i - 1] / (LOG2_E * i);
-    x = no_more(b, no_less(b, x, -BIAS), BIAS + 1);
+    x = no_more(b, no_less(b, ptx_mul(b, x, ptx_f64(LOG2_E)), -BIAS), BIAS + 1);
     ptx_val shift = ptx_f64(0x1.8p52 + BIAS), shifted = ptx_add(b, x, shift);
     ptx_val whole = ptx_shl(b, ptx_bitcast(b, shifted, PTX_U64), ptx_int(FRACTION_BITS));
     ptx_val rest = ptx_sub(b, x, ptx_sub(b, shifted, shift));
@@ -96,14 +102,14 @@ static ptx_val power_of_two(ptx_builder *b, ptx_val x)
 static ptx_val gated(ptx_builder *b, ptx_val x, double line, double cube, ptx_type result)
 {
     bool by_tanh = result == PTX_BF16 && ptx_builder_sm(b) >= 80;
-    double unit = by_tanh ? 0.5 : -LOG2_E, slope[] = {line * unit, cube * unit};
+    double unit = by_tanh ? 0.5 : 1, slope[] = {line * unit, cube * unit};
     ptx_val gate = ptx_mul(b, x, polynomial(b, ptx_mul(b, x, x), slope, cube != 0 ? 2 : 1));
     if (by_tanh) {
         ptx_val half = ptx_mul(b, x, like(x, 0.5));
         return ptx_fma(b, half, ptx_raw_pure(b, PTX_F32, "tanh.approx.f32 $0, $1;", &gate, 1),
                        half);
     }
-    ptx_val divisor = ptx_add(b, power_of_two(b, gate), like(x, 1));
+    ptx_val divisor = ptx_add(b, exponential(b, ptx_neg(b, gate)), like(x, 1));
     return is_double(x) ? ptx_div(b, x, divisor) : ptx_mul(b, x, ptx_rcp(b, divisor));
 }
 
@@ -121,7 +127,7 @@ static ptx_val exact_tail(ptx_builder *b, ptx_val a)
     ptx_val inverse = ptx_div(b, like(a, 1), ptx_add(b, a, like(a, 5)));
     ptx_val smooth =
         polynomial(b, ptx_fma(b, inverse, like(a, -10), like(a, 1)), fit, COUNT_OF(fit));
-    ptx_val bell = power_of_two(b, ptx_mul(b, ptx_mul(b, a, a), like(a, -LOG2_E / 2)));
+    ptx_val bell = exponential(b, ptx_mul(b, ptx_mul(b, a, a), like(a, -0.5)));
     return ptx_mul(b, ptx_mul(b, smooth, inverse), bell);
 }
 

@@ -1,6 +1,7 @@
 #include "ops/conv/epilogue.h"
 
 #include "ops/conv/fusion.h"
+#include "ptxgen/formula.h"
 
 static ptx_type working_type(const struct epilogue *epilogue)
 {
@@ -26,12 +27,17 @@ struct channel_terms epilogue_channel(ptx_builder *b, const struct signature *ar
     return terms;
 }
 
-/* One distance serves whatever part of the result an engine has been given. */
+struct outputs outputs_of(const ptx_val *sums, int count)
+{
+    struct outputs outputs = {count};
+    for (int i = 0; i < count; i++)
+        outputs.sums[i] = sums[i];
+    return outputs;
+}
+
 ptx_ptr twin_of(ptx_builder *b, const struct signature *args, ptx_ptr result)
 {
-    ptx_val apart = ptx_sub(b, ptx_address(b, arg_buffer(b, args, "twin")),
-                            ptx_address(b, arg_buffer(b, args, "result")));
-    return ptx_as(ptx_at(b, ptx_as(result, PTX_U8), apart), result.element);
+    return same_steps_from(b, result, arg_buffer(b, args, "twin"));
 }
 
 ptx_val epilogue_twin(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,

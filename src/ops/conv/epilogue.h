@@ -40,8 +40,7 @@ struct channel_terms epilogue_channel(ptx_builder *b, const struct signature *ar
 
 enum { MAX_OUTPUTS = 8 };
 
-/* One, two, four or eight neighbours along an axis of the result. The weight and bias gradients,
- * which can only have a twin, need not fill in the axis, the coordinates or the terms. */
+/* One, two, four or eight neighbours along an axis of the result. */
 struct outputs {
     int count, axis;
     ptx_val at[AXES]; /* of the first, in the engine's view; they may be past its end */
@@ -50,14 +49,19 @@ struct outputs {
     ptx_val sums[MAX_OUTPUTS];
 };
 
+/* For the weight and bias gradients, whose epilogue has at most a twin and needs no coordinates. */
+struct outputs outputs_of(const ptx_val *sums, int count);
+
+/* The sums are left to fill in. */
 static inline struct outputs outputs_at(const ptx_val at[AXES], int axis, int count,
                                         const struct channel_terms *terms)
 {
     return (struct outputs){count, axis, {at[0], at[1], at[2], at[3], at[4]}, terms};
 }
 
-/* The place in the twin that matches one in the result. An output's twin must be read before that
- * output is written, and the assembler moves no such load ahead of any store to the result. */
+/* The place in the twin that matches one in the result, whose argument is conv_result's place. An
+ * output's twin must be read before that output is written, and the assembler moves no such load
+ * ahead of any store to the result. */
 ptx_ptr twin_of(ptx_builder *b, const struct signature *args, ptx_ptr result);
 
 /* The twin of `count` outputs that are a vector in memory; no value if there is none. */

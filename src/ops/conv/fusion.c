@@ -134,6 +134,13 @@ ptx_val apply_custom(ptx_builder *b, const struct signature *args, struct site s
 
 /* ---- The step ---- */
 
+struct place twin_place(const struct conv_problem *p)
+{
+    struct place place = conv_result(p)->place;
+    place.role = ROLE_RESIDUAL;
+    return place;
+}
+
 void step_epilogue(struct step *step, const struct conv_problem *p)
 {
     const struct epilogue *e = &p->epilogue;
@@ -141,10 +148,8 @@ void step_epilogue(struct step *step, const struct conv_problem *p)
         step_input(step, "scale", e->terms_type, (struct place){.role = ROLE_SCALE});
     if (e->has_bias)
         step_input(step, "bias", e->terms_type, (struct place){.role = ROLE_BIAS});
-    if (e->residual == RESIDUAL_TWIN) {
-        step_output(step, "twin", e->type, (struct place){.role = ROLE_RESIDUAL});
-        step_output(step, "result", e->type, (struct place){.role = ROLE_Y});
-    }
+    if (e->residual == RESIDUAL_TWIN)
+        step_output(step, "twin", e->type, twin_place(p));
     if (e->residual == RESIDUAL_STRIDED)
         step_tensor(step, "residual", &p->fusion.residual, false, NULL);
     if (e->residual == RESIDUAL_STRIDED || e->is_custom)

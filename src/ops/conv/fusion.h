@@ -42,6 +42,9 @@ ptx_status conv_read_epilogue(const ptx_conv_desc *desc, struct conv_problem *p)
 /* The bytes of the scale, the bias and the residual. */
 double epilogue_bytes(const struct conv_problem *p);
 
+/* Where the part of the twin starts that matches the problem's result. */
+struct place twin_place(const struct conv_problem *p);
+
 /* Hands the epilogue's arguments to the step that writes the result. This is what calls the
  * caller's function. */
 void step_epilogue(struct step *step, const struct conv_problem *p);

@@ -76,8 +76,8 @@ static void write_column(struct reduce_kernel *k)
     struct tensor w = arg_tensor(b, k->args, "w");
     ptx_ptr first = tensor_at(b, &w, k->at);
     for (int i = 0; i < s->run; i += s->stored)
-        ptx_store_if(b, k->valid, tensor_step(b, &w, first, s->run_axis, ptx_int(i)),
-                     epilogue_round(b, &s->epilogue, &k->sums[i], s->stored));
+        epilogue_store(b, k->args, &s->epilogue, outputs_of(&k->sums[i], s->stored),
+                       tensor_step(b, &w, first, s->run_axis, ptx_int(i)), k->valid);
 }
 
 /* Columns past the last wrap round to valid ones, so only their stores need a guard. */
@@ -265,14 +265,14 @@ void finish_gradient(struct step *step, const struct conv_problem *p, struct par
                      struct recipe *recipe)
 {
     bool split = parts.count > 1;
-    struct epilogue epilogue = parts_epilogue(p, &parts);
     if (split)
         reserve_parts(&parts, recipe);
     step_fixed_tensor(step, "w", split ? &parts.first : &p->w, true);
     step_constant(step, "part_stride", PTX_S64, split ? parts.stride : 0);
-    step_epilogue(step, &epilogue);
     if (split)
         append_reduction(p, &parts, recipe);
+    else
+        step_epilogue(step, p);
 }
 
 struct tensor arg_gradient(ptx_builder *b, const struct signature *args, ptx_val part)

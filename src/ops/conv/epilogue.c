@@ -122,5 +122,7 @@ ptx_val epilogue_value(ptx_builder *b, const struct epilogue *epilogue,
 ptx_val epilogue_round(ptx_builder *b, const struct epilogue *epilogue, const ptx_val *values,
                        int count)
 {
+    if (epilogue->residual)
+        ptx_fail(b, "a residual needs epilogue_finish");
     return ptx_convert(b, ptx_pack(b, values, count), epilogue->type);
 }

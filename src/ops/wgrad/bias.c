@@ -69,9 +69,9 @@ static void write_sums(const struct bias_kernel *k, ptx_val part, ptx_val leads,
     ptx_builder *b = k->b;
     struct tensor w = arg_gradient(b, k->args, part);
     for (int i = 0; i < k->s->channels; i++)
-        ptx_store_if(b, ptx_and(b, leads, k->valid),
-                     tensor_step(b, &w, w.base, AXIS_N, ptx_add(b, k->channel, ptx_int(i))),
-                     epilogue_round(b, &k->s->epilogue, &sums[i], 1));
+        epilogue_store(b, k->args, &k->s->epilogue, outputs_of(&sums[i], 1),
+                       tensor_step(b, &w, w.base, AXIS_N, ptx_add(b, k->channel, ptx_int(i))),
+                       ptx_and(b, leads, k->valid));
 }
 
 /* Blocks that read the same pixels are neighbours, or in neighbouring clusters. */

@@ -109,9 +109,9 @@ static void write_weights(const struct general_kernel *k, const ptx_val *sums)
     struct tensor w = arg_gradient(b, k->args, k->part);
     ptx_val leads = ptx_eq(b, k->member, ptx_int(0));
     for (int i = 0; i < k->s->channels; i++)
-        ptx_store_if(b, ptx_and(b, leads, k->valid[i]),
-                     tensor_step(b, &w, tensor_at(b, &w, k->at), AXIS_N, ptx_int(i)),
-                     epilogue_round(b, &k->s->epilogue, &sums[i], 1));
+        epilogue_store(b, k->args, &k->s->epilogue, outputs_of(&sums[i], 1),
+                       tensor_step(b, &w, tensor_at(b, &w, k->at), AXIS_N, ptx_int(i)),
+                       ptx_and(b, leads, k->valid[i]));
 }
 
 static void generate(ptx_builder *b, const void *spec, const struct signature *args)

@@ -244,6 +244,7 @@ void append_reduction(const struct conv_problem *p, const struct partial_filters
     int64_t per_block = THREADS / r.spec.ways;
     int64_t blocks = min64(ceil_div(r.columns, per_block), MAX_BLOCKS);
     ptx_type wide = r.columns <= INT32_MAX / 2 ? PTX_U32 : PTX_U64;
+    step_epilogue(step, p);
     step_constant(step, "columns", wide, r.columns);
     step_counter(step, "first_column", wide, 0, blocks * per_block);
     step_launch(step, blocks, THREADS, 0);

@@ -32,13 +32,18 @@ void map_axis(ptx_tensor_map_desc *map, int axis, int64_t extent, int64_t stride
     map->box[axis] = (uint32_t)box;
 }
 
-static bool is_plain_matrix(const struct conv_problem *p)
+bool maps_pixel_to_pixel(const struct conv_problem *p)
 {
     for (int axis = AXIS_D; axis < AXES; axis++)
         if (p->window.taps[axis] != 1 || p->window.stride[axis] != 1 || p->window.pad[axis] ||
             p->x.extent[axis] != p->y.extent[axis])
             return false;
-    return view_flat_stride(&p->x, AXIS_N) > 0;
+    return true;
+}
+
+static bool is_plain_matrix(const struct conv_problem *p)
+{
+    return maps_pixel_to_pixel(p) && view_flat_stride(&p->x, AXIS_N) > 0;
 }
 
 /* The last window's origin, counted from the input's last element. */

@@ -46,6 +46,9 @@ ptx_tma_box pixel_box_at(ptx_builder *b, const struct tma_operands *operands, pt
 bool tma_takes(const struct view *view);
 bool tma_takes_filter(const struct conv_problem *p);
 
+/* Whether each output pixel depends on the input pixel in the same place, and on no other. */
+bool maps_pixel_to_pixel(const struct conv_problem *p);
+
 /* Whether padding, stride and dilation allow step_tma_pixels. */
 bool tma_takes_window(const struct conv_problem *p);
 

@@ -3,8 +3,10 @@
 
 extern const struct conv_engine wgrad_general_engine;
 extern const struct conv_engine bgrad_engine;
+extern const struct conv_engine wgrad_wgmma_engine;
 
 const struct conv_engine *const wgrad_engines[] = {
+    &wgrad_wgmma_engine,
     &wgrad_general_engine,
     NULL,
 };

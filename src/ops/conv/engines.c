@@ -2,6 +2,7 @@
 #include "ops/conv/engine.h"
 
 extern const struct conv_engine depthwise_window_engine;
+extern const struct conv_engine depthwise_staged_engine;
 extern const struct conv_engine depthwise_tiled_engine;
 extern const struct conv_engine depthwise_banded_engine;
 extern const struct conv_engine pointwise_wgmma_engine;
@@ -25,6 +26,7 @@ extern const struct conv_engine fft_dense_engine;
 const struct conv_engine *const conv_engines[] = {
     /* One input channel in each group */
     &depthwise_window_engine,
+    &depthwise_staged_engine,
     &depthwise_tiled_engine,
     &depthwise_banded_engine,
     /* Hopper's tensor cores */

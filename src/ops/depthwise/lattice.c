@@ -1,6 +1,7 @@
 #include "ops/depthwise/lattice.h"
 
 #include "base/util.h"
+#include "ops/conv/padding.h"
 
 static const char *const divisors[AXES] = {[AXIS_D] = "patches_d", "patches_h", "patches_w"};
 
@@ -46,6 +47,7 @@ void lay_out_lattices(const struct conv_problem *p, const int32_t tile[AXES], bo
 {
     for (int axis = AXIS_D; axis < AXES; axis++) {
         lattice[axis] = lattice_of(&p->window, axis, tile[axis]);
+        lattice[axis].pad_mode = conv_reaches_padding(p, axis) ? p->pad_mode : PTX_PAD_ZEROS;
         find_borders(p, axis, specialize, &lattice[axis]);
     }
 }
@@ -65,21 +67,38 @@ struct patch_walk start_patch_walk(ptx_builder *b, const struct signature *args,
         b, args, window, lattice, arg_tensor(b, args, "x"), arg_tensor(b, args, "y")};
 }
 
+ptx_val first_output(const struct patch_walk *k, int axis, ptx_val patch)
+{
+    const struct lattice *lattice = &k->lattice[axis];
+    ptx_val phase = split_by(k->b, &patch, lattice->gap);
+    return ptx_mad(k->b, patch, ptx_int((int64_t)lattice->outputs * lattice->gap), phase);
+}
+
+ptx_val split_patch(const struct patch_walk *k, int axis, ptx_val *index)
+{
+    return first_output(k, axis, split_by_arg(k->b, index, k->args, divisors[axis]));
+}
+
+ptx_val first_input(const struct patch_walk *k, int axis, ptx_val output)
+{
+    return ptx_mad(k->b, output, ptx_int(k->window->stride[axis]), ptx_int(-k->window->pad[axis]));
+}
+
+void address_patch(struct patch_walk *k)
+{
+    for (int axis = AXIS_W; axis >= AXIS_D; axis--)
+        k->in[axis] = first_input(k, axis, k->out[axis]);
+    k->in[AXIS_N] = k->out[AXIS_N];
+    k->first_in = tensor_at(k->b, &k->x, k->in);
+    k->first_out = tensor_at(k->b, &k->y, k->out);
+}
+
 void locate_patch(struct patch_walk *k, ptx_val patch)
 {
-    ptx_builder *b = k->b;
-    const struct window *window = k->window;
-    for (int axis = AXIS_W; axis >= AXIS_D; axis--) {
-        const struct lattice *lattice = &k->lattice[axis];
-        ptx_val along = split_by_arg(b, &patch, k->args, divisors[axis]);
-        ptx_val phase = split_by(b, &along, lattice->gap);
-        k->out[axis] = ptx_mad(b, along, ptx_int((int64_t)lattice->outputs * lattice->gap), phase);
-        k->in[axis] =
-            ptx_mad(b, k->out[axis], ptx_int(window->stride[axis]), ptx_int(-window->pad[axis]));
-    }
-    k->in[AXIS_N] = k->out[AXIS_N] = patch;
-    k->first_in = tensor_at(b, &k->x, k->in);
-    k->first_out = tensor_at(b, &k->y, k->out);
+    for (int axis = AXIS_W; axis >= AXIS_D; axis--)
+        k->out[axis] = split_patch(k, axis, &patch);
+    k->out[AXIS_N] = patch;
+    address_patch(k);
 }
 
 static struct pixel_cursor to_input(const struct patch_walk *k, struct pixel_cursor from, int axis,
@@ -88,11 +107,13 @@ static struct pixel_cursor to_input(const struct patch_walk *k, struct pixel_cur
     ptx_builder *b = k->b;
     const struct lattice *lattice = &k->lattice[axis];
     ptx_val offset = ptx_int((int64_t)point * k->window->dilation[axis]);
-    ptx_val inside = point >= lattice->safe_from && point < lattice->safe_to
-                         ? ptx_bool(true)
-                         : tensor_holds(b, &k->x, axis, ptx_add(b, k->in[axis], offset));
-    return (struct pixel_cursor){tensor_step(b, &k->x, from.at, axis, offset),
-                                 ptx_and(b, from.inside, inside)};
+    if (point < lattice->safe_from || point >= lattice->safe_to) {
+        ptx_val at = pad_coordinate(b, lattice->pad_mode, ptx_add(b, k->in[axis], offset),
+                                    k->x.extent[axis]);
+        from.inside = ptx_and(b, from.inside, tensor_holds(b, &k->x, axis, at));
+        offset = lattice->pad_mode == PTX_PAD_ZEROS ? offset : ptx_sub(b, at, k->in[axis]);
+    }
+    return (struct pixel_cursor){tensor_step(b, &k->x, from.at, axis, offset), from.inside};
 }
 
 static struct pixel_cursor to_output(const struct patch_walk *k, struct pixel_cursor from, int axis,

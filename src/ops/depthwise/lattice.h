@@ -13,6 +13,7 @@ struct lattice {
     int32_t outputs, gap, step, points;
     int32_t ragged;             /* some patches reach past the output */
     int32_t safe_from, safe_to; /* these points are inside the input for every patch */
+    ptx_pad_mode pad_mode;
 };
 
 /* ---- For engines ---- */
@@ -47,6 +48,14 @@ struct patch_walk start_patch_walk(ptx_builder *b, const struct signature *args,
                                    const struct window *window, const struct lattice lattice[AXES]);
 
 void locate_patch(struct patch_walk *k, ptx_val patch);
+
+/* The parts of locate_patch, for a kernel that numbers its patches in another order: the first
+ * output of a patch along a spatial axis, taking such a patch off an index, the first input under
+ * an output, and the addresses that follow from all of `out`. */
+ptx_val first_output(const struct patch_walk *k, int axis, ptx_val patch);
+ptx_val split_patch(const struct patch_walk *k, int axis, ptx_val *index);
+ptx_val first_input(const struct patch_walk *k, int axis, ptx_val output);
+void address_patch(struct patch_walk *k);
 
 /* A pixel of a tensor, and whether it is inside. */
 struct pixel_cursor {

@@ -9,16 +9,6 @@
 
 #include "base/util.h"
 
-struct window_kernel {
-    ptx_builder *b;
-    const struct window_spec *s;
-    const struct signature *args;
-    struct patch_walk walk;
-    ptx_val weights[WINDOW_MAX_WEIGHTS];
-    struct channel_terms terms[8];
-    ptx_val sums[WINDOW_MAX_SUMS];
-};
-
 static int tap_index(const struct window *window, int d, int h, int w)
 {
     return (d * window->taps[AXIS_H] + h) * window->taps[AXIS_W] + w;
@@ -43,7 +33,7 @@ static ptx_val load_weight(struct window_kernel *k, const struct tensor *w, ptx_
     return ptx_load(b, tensor_step(b, w, first, AXIS_N, ptx_int(i)));
 }
 
-static void load_channel_constants(struct window_kernel *k)
+void window_load_filter(struct window_kernel *k)
 {
     ptx_builder *b = k->b;
     const struct window_spec *s = k->s;
@@ -102,7 +92,7 @@ static void use_row(struct window_kernel *k, int index, const ptx_val *pixels)
 }
 
 /* Each row is asked for one row before it is used. Loads that no tap uses are dead, and go. */
-static void compute_patch(struct window_kernel *k)
+void window_compute_patch(struct window_kernel *k)
 {
     const struct lattice *lattice = k->s->lattice;
     int rows = lattice[AXIS_D].points * lattice[AXIS_H].points;
@@ -131,12 +121,12 @@ void generate_window(ptx_builder *b, const void *spec, const struct signature *a
     ptx_return_if(b, ptx_ge(b, patch, walkers));
 
     ptx_section(b, "load the filter");
-    load_channel_constants(&k);
+    window_load_filter(&k);
     if (k.s->looped)
         ptx_for(b, &patch, patch, arg_value(b, args, "patches"), walkers);
     ptx_section(b, "slide it over the patch");
     locate_patch(&k.walk, patch);
-    compute_patch(&k);
+    window_compute_patch(&k);
     if (k.s->looped)
         ptx_end_for(b);
 }

@@ -1,4 +1,4 @@
-/* The register-window depthwise kernel, between its generator and its engine. */
+/* The register-window depthwise kernel, between its generators and its engines. */
 #ifndef PTXGEN_OPS_DEPTHWISE_WINDOW_H
 #define PTXGEN_OPS_DEPTHWISE_WINDOW_H
 
@@ -8,6 +8,8 @@ enum {
     WINDOW_THREADS = 128,
     WINDOW_MAX_WEIGHTS = 128, /* in one thread */
     WINDOW_MAX_SUMS = 256,
+    STAGED_MAX_THREADS = 256,
+    STAGED_INPUT_OFFSET = 16, /* in shared memory, after a barrier */
 };
 
 struct window_spec {
@@ -20,6 +22,53 @@ struct window_spec {
     int32_t looped;        /* a thread takes several patches */
 };
 
-generator_fn generate_window;
+struct staged_spec {
+    struct window_spec patches;
+    int32_t order[AXES]; /* of the tensors' axes in memory, innermost first */
+    int32_t cut; /* a tile has all of the axes before this one, and one index of those after */
+};
+
+extern const char *const staged_divisors[AXES];
+
+generator_fn generate_window, generate_staged;
+
+/* ---- For engines. A `patch` holds the outputs of one thread along each axis. ---- */
+
+/* NULL if a thread can hold this problem's filter, else what it needs. */
+const char *window_needs(const struct conv_problem *p);
+
+/* Whether a patch's inputs are a vector, if its outputs are one of this many channels. */
+bool window_takes_channels(const struct conv_problem *p, int channels);
+
+/* The work of one patch, and how many there are for each set of channels. */
+struct patch_counts {
+    int64_t patches, sums, loads, row, weights;
+    int64_t inputs, load_words; /* the channels of one load, and their registers */
+    int registers;              /* 0 if the patch is too large */
+    double issued;              /* instructions */
+};
+struct patch_counts count_patch(const struct conv_problem *p, const int32_t patch[AXES]);
+
+struct window_spec window_spec_of(const struct conv_problem *p, const int32_t patch[AXES],
+                                  bool specialize);
+
+/* Hands over the tensors and the lattices. */
+void step_patches(struct step *step, const struct conv_problem *p, const struct window_spec *spec);
+
+/* ---- For generators ---- */
+
+struct window_kernel {
+    ptx_builder *b;
+    const struct window_spec *s;
+    const struct signature *args;
+    struct patch_walk walk;
+    ptx_val weights[WINDOW_MAX_WEIGHTS];
+    struct channel_terms terms[8];
+    ptx_val sums[WINDOW_MAX_SUMS];
+};
+
+/* The first needs the walk's output channel, and the second all its addresses. */
+void window_load_filter(struct window_kernel *k);
+void window_compute_patch(struct window_kernel *k);
 
 #endif

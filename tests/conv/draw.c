@@ -340,6 +340,8 @@ ptx_conv_desc draw_for_pass(struct dice *dice, int64_t images, ptx_conv_pass pas
     draw_types(dice, &d, odd_memory);
     if (pass != PTX_CONV_FORWARD)
         draw_gradient(dice, &d, pass);
+    else if (one_in(dice, 3))
+        draw_pad_mode(dice, &d);
     draw_tensors(dice, &d, odd_memory);
     return d;
 }

@@ -178,3 +178,27 @@ void assert_right_every_way(ptx_handle *handle, const ptx_conv_desc *desc, enum 
     for (int i = 0; i < ways.count; i++)
         assert_right(handle, &ways.at[i], data);
 }
+
+void assert_right_on_hopper(ptx_conv_desc desc, int sm_count, enum check_data data)
+{
+    ptx_handle *handle = test_handle_for(90);
+    if (!handle)
+        skip();
+    ptx_target target = target_of(90);
+    target.sm_count = sm_count;
+    struct check_fixture *fixture;
+    assert_ok(conv_fixture_create(handle, &desc, &(struct check_options){.data = data}, &fixture));
+    int configs = count_candidates(&target, &desc);
+    assert_true(configs > 0);
+    for (desc.config = 0; desc.config < configs; desc.config++) {
+        ptx_plan *plan;
+        struct check_result result;
+        assert_ok(conv_plan_among(conv_engines, handle, &target, &desc, &plan));
+        assert_ok(check_plan(fixture, plan, &result));
+        if (!result.passed)
+            fail_msg("%s: %s", result.config, result.message);
+        ptx_plan_destroy(plan);
+    }
+    check_fixture_destroy(fixture);
+    ptx_handle_destroy(handle);
+}

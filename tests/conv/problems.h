@@ -47,4 +47,7 @@ int run_for_each_engine(CMUnitTestFunction test, const char *shard);
 void assert_right(ptx_handle *handle, const ptx_conv_desc *desc, enum check_data data);
 void assert_right_every_way(ptx_handle *handle, const ptx_conv_desc *desc, enum check_data data);
 
+/* The same for every config of the descriptor's engine, planned for an sm_90 with this many SMs. */
+void assert_right_on_hopper(ptx_conv_desc desc, int sm_count, enum check_data data);
+
 #endif

@@ -1,32 +1,12 @@
 /* f32 in split precision on wgmma, at the edges of its tiles, steps and rings. */
 #include "conv/problems.h"
-#include "ops/conv/engine.h"
 
 /* On a target of one SM, a block takes every tile in turn and goes round its rings. */
 static void assert_configs_right(ptx_conv_desc desc, enum check_data data)
 {
-    ptx_handle *handle = test_handle_for(90);
-    if (!handle)
-        skip();
-    ptx_target target = target_of(90);
-    target.sm_count = 1;
     desc.engine = "implicit_split";
     desc.flags |= PTX_CONV_BIAS;
-    struct check_fixture *fixture;
-    assert_ok(conv_fixture_create(handle, &desc, &(struct check_options){.data = data}, &fixture));
-    int configs = count_candidates(&target, &desc);
-    assert_true(configs > 0);
-    for (desc.config = 0; desc.config < configs; desc.config++) {
-        ptx_plan *plan;
-        struct check_result result;
-        assert_ok(conv_plan_among(conv_engines, handle, &target, &desc, &plan));
-        assert_ok(check_plan(fixture, plan, &result));
-        if (!result.passed)
-            fail_msg("%s: %s", result.config, result.message);
-        ptx_plan_destroy(plan);
-    }
-    check_fixture_destroy(fixture);
-    ptx_handle_destroy(handle);
+    assert_right_on_hopper(desc, 1, data);
 }
 
 static void planes_are_exact_past_the_edges_of_tiles_and_groups(void **state)

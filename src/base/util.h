@@ -45,6 +45,11 @@ static inline int64_t floor_div(int64_t a, int64_t b)
     return a / b - (a % b < 0);
 }
 
+static inline int64_t gcd64(int64_t a, int64_t b)
+{
+    return a % b ? gcd64(b, a % b) : b;
+}
+
 /* The largest power of two that divides n, which is not 0. */
 static inline int64_t lowest_bit(int64_t n)
 {

@@ -40,6 +40,7 @@ static ptx_status draft(const void *any_request, const struct ranking *ranking, 
 {
     const struct conv_request *request = any_request;
     struct recipe recipe = {.target = request->target,
+                            .workspace_limit = request->desc.workspace_limit,
                             .specialize = request->desc.flags & PTX_CONV_SPECIALIZE};
     const struct conv_problem *p = &request->problem;
     if (view_elements(&p->y))

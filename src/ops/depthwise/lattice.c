@@ -5,14 +5,9 @@
 
 static const char *const divisors[AXES] = {[AXIS_D] = "patches_d", "patches_h", "patches_w"};
 
-static int32_t gcd(int32_t a, int32_t b)
-{
-    return a % b ? gcd(b, a % b) : b;
-}
-
 struct lattice lattice_of(const struct window *window, int axis, int outputs)
 {
-    int32_t common = gcd(window->stride[axis], window->dilation[axis]);
+    int32_t common = (int32_t)gcd64(window->stride[axis], window->dilation[axis]);
     int32_t step = window->stride[axis] / common;
     return (struct lattice){.outputs = outputs,
                             .gap = outputs > 1 ? window->dilation[axis] / common : 1,

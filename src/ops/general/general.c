@@ -4,12 +4,17 @@
  * it loads feeds several sums. Neighbouring threads follow the output's fastest axis. Taps and
  * input channels are loops, which keeps the text small at any filter size.
  *
- * Where outputs are few and the filter is huge, a whole block shares the taps of one output. */
+ * Where outputs are few and the filter is huge, a whole block shares the taps of one output.
+ *
+ * The data gradient is the same kernel from d output to d input, over the taps of a phase. */
+
 #include "base/util.h"
 #include "ops/conv/engine.h"
 #include "ops/conv/padding.h"
+#include "ops/dgrad/phase.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { THREADS = 128, TEAM = 512, MAX_CHANNELS = 8, FOLD_EVERY = 4096 };
 
@@ -26,7 +31,7 @@ struct general_spec {
     ptx_pad_mode pad_mode;
     int32_t channels, team, unroll;
     int32_t groups, group_inputs, group_outputs;
-    int32_t channels_fastest, long_sum;
+    int32_t channels_fastest, long_sum, backward;
 };
 
 struct general_kernel {
@@ -35,7 +40,7 @@ struct general_kernel {
     const struct signature *args;
     struct tensor x, w, y;
     ptx_val at[AXES]; /* the thread's first output */
-    ptx_val first_input;
+    ptx_val first_input, first_in_group;
     ptx_val valid[MAX_CHANNELS];
     ptx_var sums[MAX_CHANNELS];
     ptx_var totals[MAX_CHANNELS], unfolded; /* for long sums */
@@ -51,6 +56,7 @@ static void locate_channels(struct general_kernel *k, ptx_val *index)
     ptx_val group = split_by(b, index, s->groups);
     ptx_val within = ptx_mul(b, tile, ptx_int(s->channels));
     k->at[AXIS_C] = ptx_mad(b, group, ptx_int(s->group_outputs), within);
+    k->first_in_group = within;
     k->first_input = ptx_mul(b, group, ptx_int(s->group_inputs));
     int always = (s->group_outputs - 1) % s->channels + 1;
     for (int i = 0; i < s->channels; i++) {
@@ -146,6 +152,45 @@ static void sum_taps(struct general_kernel *k)
     ptx_end_for(b);
 }
 
+static void sum_phase(struct general_kernel *k, const struct phase_place place[AXES])
+{
+    ptx_builder *b = k->b;
+    const struct window *window = &k->s->window;
+    ptx_val in[AXES] = {k->at[AXIS_N], k->first_input};
+    ptx_val tap[AXES] = {k->first_in_group, k->first_input}, meets = ptx_bool(true), index;
+    ptx_for(b, &index, k->s->team > 1 ? ptx_thread_id(b, 0) : ptx_int(0),
+            ptx_int(most_taps(window)), ptx_int(k->s->team));
+    for (int axis = AXIS_W; axis >= AXIS_D; axis--) {
+        struct phasing phasing = phasing_of(window, axis);
+        ptx_type type = ptx_type_of(place[axis].phase);
+        ptx_val turn = ptx_convert(b, split_by(b, &index, phasing.taps), type);
+        ptx_val own = ptx_mad(b, turn, ptx_int(phasing.step), place[axis].phase);
+        ptx_val met = ptx_sub(b, place[axis].element, ptx_mul(b, turn, ptx_int(phasing.dilation)));
+        ptx_val exists = ptx_and(b, ptx_lt(b, own, ptx_int(window->taps[axis])),
+                                 ptx_lt(b, met, ptx_convert(b, k->x.extent[axis], type)));
+        meets = ptx_and(b, meets, ptx_and(b, place[axis].is_met, exists));
+        tap[axis] = ptx_convert(b, own, PTX_U32);
+        in[axis] = ptx_convert(b, met, PTX_U32);
+    }
+    ptx_if(b, meets);
+    sum_channels(k, tensor_at(b, &k->x, in), tensor_at(b, &k->w, tap), ptx_bool(true));
+    ptx_end_if(b);
+    ptx_end_for(b);
+}
+
+static void sum_backward(struct general_kernel *k)
+{
+    struct padded_element element = {k->s->pad_mode, &k->s->window, &k->y};
+    struct phase_place place[AXES];
+    ptx_val position[AXES];
+    memcpy(element.at, k->at, sizeof element.at);
+    begin_copies(k->b, k->args, &element, position);
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        place[axis] = locate_in_phase(k->b, &k->s->window, axis, position[axis]);
+    sum_phase(k, place);
+    end_copies(k->b, element.mode);
+}
+
 /* Adds in a fixed order: across each warp, then warp by warp. */
 static void add_across_team(struct general_kernel *k, ptx_val *sum)
 {
@@ -204,15 +249,33 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
         k.totals[i] = ptx_var_new(b, ptx_zero(k.s->sum));
     }
     ptx_section(b, "sum over taps and input channels");
-    sum_taps(&k);
+    (k.s->backward ? sum_backward : sum_taps)(&k);
     ptx_section(b, "write outputs");
     write_outputs(&k);
     ptx_end_for(b);
 }
 
+static bool is_backward(const struct conv_problem *p)
+{
+    return p->pass == PTX_CONV_DATA_GRADIENT;
+}
+
+/* The sums of a pass: for each pixel of the result and each output, one over inputs and taps. */
+struct sums {
+    int64_t pixels, outputs, inputs, taps;
+};
+
+static struct sums sums_of(const struct conv_problem *p)
+{
+    int64_t pixels = view_elements(conv_result(p)) / conv_result(p)->extent[AXIS_C];
+    int64_t inputs = p->w.extent[AXIS_C], outputs = conv_group_outputs(p);
+    return is_backward(p) ? (struct sums){pixels, inputs, outputs, most_taps(&p->window)}
+                          : (struct sums){pixels, outputs, inputs, window_taps(&p->window)};
+}
+
 static int64_t count_items(const struct conv_problem *p, int channels)
 {
-    return conv_pixels(p) * p->groups * ceil_div(conv_group_outputs(p), channels);
+    return sums_of(p).pixels * p->groups * ceil_div(sums_of(p).outputs, channels);
 }
 
 /* Each term of a thread loads one input and a weight for each channel. */
@@ -221,7 +284,7 @@ static void consider(const struct conv_problem *p, struct general_config c, stru
     const ptx_target *target = choices->target;
     double warps = (double)ceil_div(count_items(p, c.channels) * c.team, 32) / target->sm_count;
     double product = 2 + 32 / fma_rate(target->sm, sum_type(p->math));
-    double terms = (double)(ceil_div(window_taps(&p->window), c.team) * p->w.extent[AXIS_C]);
+    double terms = (double)(ceil_div(sums_of(p).taps, c.team) * sums_of(p).inputs);
     double clocks = (terms + 8) * (warps * (4 + product * c.channels) + 200);
     offer(choices, &c, sizeof c,
           LAUNCH_US + clocks / CLOCKS_PER_US + 2 * memory_us(target, conv_bytes(p)));
@@ -230,9 +293,9 @@ static void consider(const struct conv_problem *p, struct general_config c, stru
 static const char *list(const struct conv_problem *p, struct choices *choices)
 {
     for (int channels = MAX_CHANNELS; channels >= 1; channels /= 2)
-        if (channels == 1 || channels < 2 * conv_group_outputs(p))
+        if (channels == 1 || channels < 2 * sums_of(p).outputs)
             consider(p, (struct general_config){channels, 1}, choices);
-    if (window_taps(&p->window) >= TEAM)
+    if (sums_of(p).taps >= TEAM)
         consider(p, (struct general_config){1, TEAM}, choices);
     return NULL;
 }
@@ -243,10 +306,24 @@ static void describe(const void *config, char *text, size_t size)
     snprintf(text, size, "channels %d, threads %d", c->channels, c->team);
 }
 
+/* The kernel takes the filter's N for outputs within a group, and its C for all the inputs. */
+static void step_backward_tensors(struct step *step, const struct conv_problem *p, int channels)
+{
+    struct conv_problem reversed = reversed_problem(p);
+    for (int axis = AXIS_N; axis <= AXIS_C; axis++) {
+        reversed.w.extent[axis] = p->w.extent[AXIS_C - axis];
+        reversed.w.stride[axis] = p->w.stride[AXIS_C - axis];
+    }
+    step_conv_tensors(step, &reversed, (int32_t[AXES]){[AXIS_C] = channels});
+    step_copies(step, p);
+}
+
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
 {
     enum { MAX_BLOCKS = 1 << 22 };
-    int32_t inputs = (int32_t)p->w.extent[AXIS_C];
+    const struct view *result = conv_result(p);
+    int32_t inputs = (int32_t)sums_of(p).inputs;
+
     struct general_spec spec = {
         .window = p->window,
         .epilogue = p->epilogue,
@@ -258,20 +335,30 @@ static void append(const struct conv_problem *p, const void *config, struct reci
         .unroll = inputs <= 4 ? inputs : (int32_t)min64(inputs & -inputs, 4),
         .groups = (int32_t)p->groups,
         .group_inputs = inputs,
-        .group_outputs = (int32_t)conv_group_outputs(p),
-        .channels_fastest = p->y.stride[AXIS_C] == 1,
-        .long_sum = conv_terms(p) > FOLD_EVERY,
+        .group_outputs = (int32_t)sums_of(p).outputs,
+        .channels_fastest = result->stride[AXIS_C] == 1,
+        .long_sum = sums_of(p).taps * inputs > FOLD_EVERY ||
+                    (is_backward(p) && p->pad_mode == PTX_PAD_REPLICATE),
+        .backward = is_backward(p),
+
     };
     struct step *step =
-        recipe_add(recipe, generate, &spec, sizeof spec, conv_name(p, "general_conv").text);
+        recipe_add(recipe, generate, &spec, sizeof spec,
+                   conv_name(p, spec.backward ? "general_dgrad" : "general_conv").text);
     int64_t items = count_items(p, spec.channels);
-    step_conv_tensors(step, p, (int32_t[AXES]){[AXIS_C] = spec.channels});
+    if (spec.backward)
+        step_backward_tensors(step, p, spec.channels);
+    else
+        step_conv_tensors(step, p, (int32_t[AXES]){[AXIS_C] = spec.channels});
+
     step_size(step, "items", items <= INT32_MAX ? PTX_U32 : PTX_U64, items);
     for (int axis = AXIS_D; axis < AXES; axis++)
-        step_axis_divisor(step, divisor_names[axis], p->y.rank, axis, p->y.extent[axis]);
+        step_axis_divisor(step, divisor_names[axis], result->rank, axis, result->extent[axis]);
     int threads = spec.team > 1 ? TEAM : THREADS;
     step_launch(step, min64(ceil_div(items * spec.team, threads), MAX_BLOCKS), threads, 0);
 }
 
 const struct conv_engine general_engine = {"general", PTX_CONV_DIRECT, list,
                                            describe,  append,          .takes_pad_modes = true};
+const struct conv_engine dgrad_general_engine = {
+    "dgrad_general", PTX_CONV_DIRECT, list, describe, append, .takes_pad_modes = true};

@@ -85,6 +85,7 @@ struct step {
 
 struct recipe {
     ptx_target target;
+    uint64_t workspace_limit;
     bool specialize;
     bool out_of_memory;
     struct step *first, *last;

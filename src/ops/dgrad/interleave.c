@@ -1,0 +1,159 @@
+/* A thread owns one vector of the result, along its contiguous axis. Each element is the sum of its
+ * copies in the padded input, which under zero padding is one load, or zero where no tap reaches.
+ * The epilogue runs here. */
+#include "ops/dgrad/interleave.h"
+
+#include "base/util.h"
+#include "ops/dgrad/phase.h"
+#include "ops/plan/choice.h"
+#include "ops/stage/box.h"
+
+enum { THREADS = 256, MAX_VECTOR = 8 };
+
+struct interleave_spec {
+    struct window window;
+    struct epilogue epilogue;
+    ptx_pad_mode pad_mode;
+    ptx_type sum;
+    int32_t first[AXES];
+    int32_t group_channels;
+    int32_t vector_axis, vector;
+    int32_t load_vector; /* channels that one load fetches */
+};
+
+struct interleave_kernel {
+    ptx_builder *b;
+    const struct interleave_spec *s;
+    const struct signature *args;
+    struct tensor from, to;
+    ptx_val at[AXES]; /* the thread's first element */
+    ptx_var sums[MAX_VECTOR];
+};
+
+static const char *const divisors[AXES] = {[AXIS_C] = "items_c", "items_d", "items_h", "items_w"};
+
+static void locate_vector(struct interleave_kernel *k, ptx_val index)
+{
+    static const int channels_first[] = {AXIS_W, AXIS_H, AXIS_D, AXIS_C};
+    static const int channels_last[] = {AXIS_C, AXIS_W, AXIS_H, AXIS_D};
+    int inner = k->s->vector_axis;
+    for (int i = 0; i < AXES - 1; i++) {
+        int axis = (inner == AXIS_C ? channels_last : channels_first)[i];
+        k->at[axis] = split_by_arg(k->b, &index, k->args, divisors[axis]);
+    }
+    k->at[AXIS_N] = index;
+    k->at[inner] = ptx_mul(k->b, k->at[inner], ptx_int(k->s->vector));
+}
+
+static ptx_val coordinate(const struct interleave_kernel *k, int axis, int lane)
+{
+    return ptx_add(k->b, k->at[axis], ptx_int(axis == k->s->vector_axis ? lane : 0));
+}
+
+/* Adds what the phases hold for one position of the padded input, from this lane on. */
+static void add_position(struct interleave_kernel *k, int lane, const ptx_val position[AXES])
+{
+    ptx_builder *b = k->b;
+    const struct interleave_spec *s = k->s;
+    ptx_val set = coordinate(k, AXIS_C, lane), within = split_by(b, &set, s->group_channels);
+    ptx_val at[AXES] = {k->at[AXIS_N]}, is_held = ptx_bool(true);
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        struct phase_place place = locate_in_phase(b, &s->window, axis, position[axis]);
+        set = ptx_mad(b, set, ptx_int(phasing_of(&s->window, axis).count), place.phase);
+        at[axis] = ptx_sub(b, place.element, ptx_int(s->first[axis]));
+        is_held = ptx_and(b, is_held,
+                          ptx_and(b, place.is_met, tensor_holds(b, &k->from, axis, at[axis])));
+    }
+    at[AXIS_C] = ptx_mad(b, set, ptx_int(s->group_channels), within);
+    ptx_val none = ptx_zero(ptx_vec(k->from.base.element, s->load_vector));
+    ptx_val values = ptx_load_or(b, is_held, tensor_at(b, &k->from, at), none);
+    for (int i = 0; i < s->load_vector; i++) {
+        ptx_val value = ptx_convert(b, ptx_lane(b, values, i), s->sum);
+        ptx_var sum = k->sums[lane + i];
+        ptx_set(b, sum, s->pad_mode == PTX_PAD_ZEROS ? value : ptx_add(b, ptx_get(b, sum), value));
+    }
+}
+
+static void sum_copies(struct interleave_kernel *k, int lane)
+{
+    struct padded_element element = {k->s->pad_mode, &k->s->window, &k->to};
+    ptx_val position[AXES];
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        element.at[axis] = coordinate(k, axis, lane);
+    begin_copies(k->b, k->args, &element, position);
+    add_position(k, lane, position);
+    end_copies(k->b, element.mode);
+}
+
+static void write_vector(struct interleave_kernel *k)
+{
+    ptx_builder *b = k->b;
+    const struct epilogue *epilogue = &k->s->epilogue;
+    struct channel_terms terms[MAX_VECTOR];
+    struct outputs outputs = outputs_at(k->at, k->s->vector_axis, k->s->vector, terms);
+    for (int i = 0; i < k->s->vector; i++) {
+        terms[i] = epilogue_channel(b, k->args, epilogue, coordinate(k, AXIS_C, i), ptx_bool(true));
+        outputs.sums[i] = ptx_get(b, k->sums[i]);
+    }
+    epilogue_store(b, k->args, epilogue, outputs, tensor_at(b, &k->to, k->at), ptx_bool(true));
+}
+
+static void generate(ptx_builder *b, const void *spec, const struct signature *args)
+{
+    struct interleave_kernel k = {b, spec, args, arg_tensor(b, args, "phases"),
+                                  arg_tensor(b, args, "y")};
+    ptx_launch_bounds(b, THREADS, 1);
+    ptx_return_if(b, ptx_ge(b, ptx_global_id(b, 0), arg_value(b, args, "items")));
+    locate_vector(&k, ptx_global_id(b, 0));
+    for (int i = 0; i < k.s->vector; i++)
+        k.sums[i] = ptx_var_new(b, ptx_zero(k.s->sum));
+    for (int lane = 0; lane < k.s->vector; lane += k.s->load_vector)
+        sum_copies(&k, lane);
+    write_vector(&k);
+}
+
+static struct interleave_spec spec_of(const struct conv_problem *p,
+                                      const struct merged_phases *merged)
+{
+    struct interleave_spec s = {p->window, p->epilogue, p->pad_mode, sum_type(p->math)};
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        s.first[axis] = merged->first[axis];
+    s.group_channels = (int32_t)p->w.extent[AXIS_C];
+    s.vector_axis = box_vector_axis(&p->x);
+    s.vector = view_vector(&p->x, s.vector_axis);
+    int64_t together = count_phases(&p->window) == 1 ? s.vector : s.vector | s.group_channels;
+    s.load_vector = s.vector_axis == AXIS_C
+                        ? (int32_t)lowest_bit(together | view_vector(&merged->view, AXIS_C))
+                        : 1;
+    if (p->pad_mode != PTX_PAD_ZEROS)
+        s.vector = s.load_vector;
+    return s;
+}
+
+double interleave_us(const struct conv_problem *p, const struct merged_phases *merged,
+                     const ptx_target *target)
+{
+    struct interleave_spec s = spec_of(p, merged);
+    double issued = (p->pad_mode == PTX_PAD_ZEROS ? 10.0 : 90.0) / s.load_vector + 60.0 / s.vector;
+    double clocks = (double)view_elements(&p->x) * issued / (128.0 * target->sm_count);
+    double bytes = (double)(view_bytes(&merged->view) + view_bytes(&p->x));
+    return LAUNCH_US + overlapped(memory_us(target, bytes), clocks / CLOCKS_PER_US);
+}
+
+void append_interleave(const struct conv_problem *p, const struct merged_phases *merged,
+                       struct recipe *recipe)
+{
+    struct interleave_spec s = spec_of(p, merged);
+    struct step *step =
+        recipe_add(recipe, generate, &s, sizeof s, conv_name(p, "interleave_phases").text);
+    int64_t items = view_elements(&p->x) / s.vector;
+    step_tensor(step, "phases", &merged->view, false, NULL);
+    step_tensor(step, "y", &p->x, true, NULL);
+    step_epilogue(step, p);
+    step_size(step, "items", PTX_U32, items);
+    for (int axis = AXIS_C; axis < AXES; axis++)
+        step_axis_divisor(step, divisors[axis], p->x.rank, axis,
+                          p->x.extent[axis] / (axis == s.vector_axis ? s.vector : 1));
+    step_copies(step, p);
+    step_launch(step, ceil_div(items, THREADS), THREADS, 0);
+}

@@ -1,5 +1,17 @@
 #include "ops/conv/padding.h"
 
+ptx_pad_mode pad_mode_along(const struct conv_problem *p, int axis)
+{
+    bool is_mapped = p->pad_mode != PTX_PAD_ZEROS && axis > AXIS_C && conv_reaches_padding(p, axis);
+    return is_mapped ? p->pad_mode : PTX_PAD_ZEROS;
+}
+
+void list_pad_modes(const struct conv_problem *p, ptx_pad_mode modes[AXES])
+{
+    for (int axis = 0; axis < AXES; axis++)
+        modes[axis] = pad_mode_along(p, axis);
+}
+
 static ptx_val reflect(ptx_builder *b, ptx_val at, ptx_val last)
 {
     return ptx_sub(b, last, ptx_abs(b, ptx_sub(b, last, ptx_abs(b, at))));

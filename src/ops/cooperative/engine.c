@@ -262,11 +262,13 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     step_launch(step, cooperative_blocks(p, &s), s.writer.threads, s.shared_bytes);
 }
 
-const struct conv_engine pointwise_mma_engine = {"pointwise_mma", PTX_CONV_DIRECT,
-                                                 list_pointwise_mma, describe, append};
-const struct conv_engine pointwise_fma_engine = {"pointwise_fma", PTX_CONV_DIRECT,
-                                                 list_pointwise_fma, describe, append};
-const struct conv_engine implicit_mma_engine = {"implicit_mma", PTX_CONV_IMPLICIT_GEMM, list_mma,
-                                                describe, append};
-const struct conv_engine implicit_fma_engine = {"implicit_fma", PTX_CONV_IMPLICIT_GEMM, list_fma,
-                                                describe, append};
+const struct conv_engine pointwise_mma_engine = {
+    "pointwise_mma", PTX_CONV_DIRECT, list_pointwise_mma,
+    describe,        append,          .takes_pad_modes = true};
+const struct conv_engine pointwise_fma_engine = {
+    "pointwise_fma", PTX_CONV_DIRECT, list_pointwise_fma,
+    describe,        append,          .takes_pad_modes = true};
+const struct conv_engine implicit_mma_engine = {
+    "implicit_mma", PTX_CONV_IMPLICIT_GEMM, list_mma, describe, append, .takes_pad_modes = true};
+const struct conv_engine implicit_fma_engine = {
+    "implicit_fma", PTX_CONV_IMPLICIT_GEMM, list_fma, describe, append, .takes_pad_modes = true};

@@ -161,7 +161,7 @@ void loader_fetch(ptx_builder *b, struct loader *l, ptx_val step)
             struct line line = l->lines[pass];
             if (s->async)
                 ptx_copy_async(b, destination(b, l, step, pass, i),
-                               ptx_at(b, line.start, terms[i].offset),
+                               matrix_at(b, &l->matrix, line, terms[i]),
                                s->vector * ptx_type_size(s->tile.type),
                                matrix_holds(b, &l->matrix, line, terms[i]));
             else

@@ -7,10 +7,14 @@
  *     G + tap - high    and    G + low - 1 - tap,
  *
  * and the tap is inside just if neither has bit G. The top bit marks a term past the last.
+ *
+ * A padding mode leaves nothing to test, but makes the address no sum of two parts. The padded axes
+ * are then left out of both; a line keeps its corner, and a term's fields hold its taps.
  */
 #include "ops/cooperative/matrix.h"
 
 #include "base/util.h"
+#include "ops/conv/padding.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -87,6 +91,11 @@ static struct fields fields_of(const struct matrix_form *form)
     return f;
 }
 
+static bool is_mapped(const struct matrix_form *form, int axis)
+{
+    return form->pad_mode != PTX_PAD_ZEROS && form->padded[axis];
+}
+
 /* How many taps lie less than `distance`, which may be negative, from a window's corner. */
 static ptx_val taps_within(ptx_builder *b, const struct window *window, int axis, ptx_val distance)
 {
@@ -103,7 +112,7 @@ static ptx_val window_bounds(ptx_builder *b, const struct matrix *m, const ptx_v
     struct fields f = fields_of(m->form);
     ptx_val bounds = ptx_zero(f.type);
     for (int axis = AXIS_D; axis < AXES; axis++) {
-        if (!m->form->padded[axis])
+        if (!m->form->padded[axis] || is_mapped(m->form, axis))
             continue;
         int64_t guard = INT64_C(1) << (f.width[axis] - 1), unit = INT64_C(1) << f.shift[axis];
         ptx_val low = taps_within(b, window, axis, ptx_sub(b, ptx_u32(0), corner[axis]));
@@ -135,7 +144,13 @@ struct line matrix_line(ptx_builder *b, const struct matrix *m, ptx_val first, i
             ptx_mad(b, split_by_arg(b, &index, m->args, windows_name(m->name, axis).text),
                     ptx_int(form->window.stride[axis]), ptx_int(-form->window.pad[axis]));
     corner[AXIS_N] = index;
-    return (struct line){tensor_at(b, t, corner), window_bounds(b, m, corner), ptx_bool(true)};
+    struct line line = {.bounds = window_bounds(b, m, corner), .exists = ptx_bool(true)};
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        line.corner[axis] = corner[axis];
+        corner[axis] = is_mapped(form, axis) ? ptx_u32(0) : corner[axis];
+    }
+    line.start = tensor_at(b, t, corner);
+    return line;
 }
 
 /* The outermost digit takes what is left, without a division. */
@@ -162,14 +177,33 @@ struct term matrix_term(ptx_builder *b, const struct matrix *m, ptx_val index)
     split_term(b, form, index, digits);
     for (int axis = AXIS_C; axis < AXES; axis++) {
         ptx_val stride = ptx_mul(b, m->tensor.stride[axis], ptx_int(form->window.dilation[axis]));
-        offset = ptx_mad(b, ptx_convert(b, digits[axis], offset_type), stride, offset);
-        uint64_t up_and_down = (1 - (UINT64_C(1) << f.width[axis])) << f.shift[axis];
+        if (!is_mapped(form, axis))
+            offset = ptx_mad(b, ptx_convert(b, digits[axis], offset_type), stride, offset);
+        uint64_t down = is_mapped(form, axis) ? 0 : UINT64_C(1) << f.width[axis];
         if (form->padded[axis])
             bounds = ptx_mad(b, ptx_convert(b, digits[axis], f.type),
-                             ptx_const(f.type, up_and_down), bounds);
+                             ptx_const(f.type, (1 - down) << f.shift[axis]), bounds);
     }
     ptx_val exists = ptx_lt(b, index, ptx_int(matrix_terms(form)));
     return (struct term){offset, ptx_select(b, exists, bounds, ptx_const(f.type, f.past_end))};
+}
+
+ptx_ptr matrix_at(ptx_builder *b, const struct matrix *m, struct line line, struct term term)
+{
+    const struct matrix_form *form = m->form;
+    struct fields f = fields_of(form);
+    ptx_val offset = term.offset;
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        if (!is_mapped(form, axis))
+            continue;
+        ptx_val field = ptx_convert(b, ptx_shr(b, term.bounds, ptx_int(f.shift[axis])), PTX_U32);
+        ptx_val tap = ptx_and(b, field, ptx_int((INT64_C(1) << f.width[axis]) - 1));
+        ptx_val at = ptx_mad(b, tap, ptx_int(form->window.dilation[axis]), line.corner[axis]);
+        at = pad_coordinate(b, form->pad_mode, at, m->tensor.extent[axis]);
+        offset =
+            ptx_mad(b, ptx_convert(b, at, ptx_type_of(offset)), m->tensor.stride[axis], offset);
+    }
+    return ptx_at(b, line.start, offset);
 }
 
 ptx_val matrix_holds(ptx_builder *b, const struct matrix *m, struct line line, struct term term)
@@ -184,6 +218,6 @@ ptx_val matrix_holds(ptx_builder *b, const struct matrix *m, struct line line, s
 ptx_val matrix_load(ptx_builder *b, const struct matrix *m, struct line line, struct term term,
                     int count)
 {
-    return ptx_load_or(b, matrix_holds(b, m, line, term), ptx_at(b, line.start, term.offset),
+    return ptx_load_or(b, matrix_holds(b, m, line, term), matrix_at(b, m, line, term),
                        ptx_zero(ptx_vec(line.start.element, count)));
 }

@@ -13,7 +13,8 @@
 /* Part of a spec. */
 struct matrix_form {
     struct window window;
-    int32_t padded[AXES];   /* whether a window can leave the tensor along each axis */
+    int32_t padded[AXES]; /* whether a window can leave the tensor along each axis */
+    ptx_pad_mode pad_mode;
     int32_t channels;       /* among the terms */
     int32_t channels_inner; /* terms count channels faster than taps */
     int32_t flat;           /* lines are evenly spaced, along `line_axis` */
@@ -67,6 +68,7 @@ struct line {
     ptx_ptr start;
     ptx_val bounds;
     ptx_val exists;
+    ptx_val corner[AXES]; /* of its window, under a padding mode */
 };
 
 struct term {
@@ -81,7 +83,9 @@ struct matrix arg_matrix(ptx_builder *b, const struct signature *args, const cha
 struct line matrix_line(ptx_builder *b, const struct matrix *m, ptx_val first, int more);
 struct term matrix_term(ptx_builder *b, const struct matrix *m, ptx_val index);
 
-/* False for padding, and for terms past the last. */
+ptx_ptr matrix_at(ptx_builder *b, const struct matrix *m, struct line line, struct term term);
+
+/* False for padding with zeros, and for terms past the last. */
 ptx_val matrix_holds(ptx_builder *b, const struct matrix *m, struct line line, struct term term);
 
 /* `count` elements along the vector axis, or zeros. */

@@ -17,12 +17,18 @@ static int common_power(int64_t bits)
     return (int)(bits & -bits);
 }
 
+/* A padding mode takes neighbours along W apart. */
+static bool maps_columns(const struct matrix_form *form)
+{
+    return form->pad_mode != PTX_PAD_ZEROS && form->padded[AXIS_W];
+}
+
 static int term_vector(const struct matrix_view *m)
 {
     const struct window *window = &m->form.window;
     if (m->form.channels_inner || window_taps(window) == 1)
         return common_power(view_vector(&m->view, AXIS_C) | m->form.channels);
-    if (window->dilation[AXIS_W] != 1)
+    if (window->dilation[AXIS_W] != 1 || maps_columns(&m->form))
         return 1;
     return common_power(view_vector(&m->view, AXIS_W) | window->taps[AXIS_W] |
                         window->stride[AXIS_W] | window->pad[AXIS_W]);
@@ -31,7 +37,7 @@ static int term_vector(const struct matrix_view *m)
 static int line_vector(const struct matrix_view *m)
 {
     const struct window *window = &m->form.window;
-    if (m->form.line_axis != AXIS_W || window->stride[AXIS_W] != 1)
+    if (m->form.line_axis != AXIS_W || window->stride[AXIS_W] != 1 || maps_columns(&m->form))
         return 1;
     int64_t shifts = window->taps[AXIS_W] > 1 ? window->dilation[AXIS_W] : 0;
     return common_power(view_vector(&m->view, AXIS_W) | m->windows[AXIS_W] | window->pad[AXIS_W] |
@@ -111,6 +117,7 @@ struct matrix_view input_matrix(const struct conv_problem *p)
 {
     struct matrix_view m = pixel_matrix(p, &p->x, &p->window);
     m.form.channels_inner = has_channels_inner(p);
+    m.form.pad_mode = p->pad_mode;
     merge_row_into_channels(&m);
     return with_vectors(m);
 }

@@ -79,6 +79,12 @@ static void load_input(const struct frame_state *k)
                                ptx_int(-f->window.pad[axis] - f->shift[axis]));
     corner[AXIS_C] = ptx_div31(b, corner[AXIS_C], ptx_int(f->multiplier));
     box_load(b, &f->in, &x, corner);
+    struct tensor y = arg_tensor(b, k->args, "y");
+    struct box_border border = {&x, corner, f->pad_modes, f->window.pad};
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        border.end[axis] = ptx_mad(b, y.extent[axis], ptx_int(f->window.stride[axis]),
+                                   ptx_int(window_span(&f->window, axis, 0) - f->window.pad[axis]));
+    box_load_border(b, &f->in, &border, f->config.threads);
 }
 
 /* The first weights are asked for ahead of the input, so that the two latencies overlap. */

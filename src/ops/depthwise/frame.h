@@ -1,9 +1,9 @@
 /* What the two shared-memory depthwise kernels have in common.
  *
- * A block owns a tile of the output. It loads the inputs under it into a box whose padding is real
- * zeros, and its channels' filters into a table. The kernel then computes the tile patch by patch
- * into a second box, which the block writes out. Either tensor may have any layout and alignment.
- * Blocks are small, so that the phases of those on one SM overlap.
+ * A block owns a tile of the output. It loads the inputs under it into a box that has real cells
+ * for the padding, and its channels' filters into a table. The kernel then computes the tile patch
+ * by patch into a second box, which the block writes out. Either tensor may have any layout and
+ * alignment. Blocks are small, so that the phases of those on one SM overlap.
  */
 #ifndef PTXGEN_OPS_DEPTHWISE_FRAME_H
 #define PTXGEN_OPS_DEPTHWISE_FRAME_H
@@ -41,6 +41,7 @@ struct frame {
     ptx_type math;
     int32_t multiplier;
     int32_t shift[AXES]; /* the cell of `in` under a tile's first output and first tap */
+    ptx_pad_mode pad_modes[AXES];
 };
 
 /* ---- For engines ---- */

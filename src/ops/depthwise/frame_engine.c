@@ -1,5 +1,6 @@
 /* The frame's side of an engine: growing patches into tiles, laying them out, and costing them. */
 #include "base/util.h"
+#include "ops/conv/padding.h"
 #include "ops/depthwise/frame.h"
 
 #include <stdio.h>
@@ -109,6 +110,7 @@ static struct frame lay_out(const struct conv_problem *p, const struct frame_ker
     struct frame f = {*c, p->window, p->epilogue, .math = p->math,
                       .multiplier = (int32_t)conv_group_outputs(p)};
     int32_t tile[AXES];
+    list_pad_modes(p, f.pad_modes);
     for (int axis = 0; axis < AXES; axis++)
         tile[axis] = c->patch[axis] * c->patches[axis];
     f.out = box_of(&p->y, tile, widest_vector(&p->y, tile, c->whole[AXIS_W] ? 16 : tile[AXIS_W]));
@@ -208,7 +210,8 @@ static void consider(const struct conv_problem *p, const struct frame_kernel *ke
                      struct frame_config c, struct choices *choices)
 {
     for (int axis = AXIS_H; axis < AXES; axis++)
-        c.whole[axis] &= c.patch[axis] >= known_size(p->y.extent[axis], axis, choices->specialize);
+        c.whole[axis] &= pad_mode_along(p, axis) == PTX_PAD_ZEROS &&
+                         c.patch[axis] >= known_size(p->y.extent[axis], axis, choices->specialize);
     struct frame f = lay_out(p, kernel, &c, choices->specialize);
     c.vector = f.in.unit[f.in.vector_axis];
     bool aligned =

@@ -42,7 +42,7 @@ void lay_out_lattices(const struct conv_problem *p, const int32_t tile[AXES], bo
 {
     for (int axis = AXIS_D; axis < AXES; axis++) {
         lattice[axis] = lattice_of(&p->window, axis, tile[axis]);
-        lattice[axis].pad_mode = conv_reaches_padding(p, axis) ? p->pad_mode : PTX_PAD_ZEROS;
+        lattice[axis].pad_mode = pad_mode_along(p, axis);
         find_borders(p, axis, specialize, &lattice[axis]);
     }
 }

@@ -1,6 +1,7 @@
 /* Choosing patches and tiles for the register window that is staged through shared memory. */
 #include "base/util.h"
 #include "ops/conv/engine.h"
+#include "ops/conv/padding.h"
 #include "ops/depthwise/window.h"
 #include "ops/stage/box.h"
 #include "ops/stage/run.h"
@@ -168,7 +169,7 @@ static void list_cuts(const struct conv_problem *p, struct staged_config c, int 
     for (c.cut = 0; n.registers && c.cut < levels; c.cut++) {
         int axis = axis_at(p, c.cut);
         is_inner &= axis != AXES - p->y.rank;
-        bool is_local = p->pad_mode == PTX_PAD_ZEROS || !conv_reaches_padding(p, axis);
+        bool is_local = pad_mode_along(p, axis) == PTX_PAD_ZEROS;
         if (!is_inner && is_local && has_axis(p->y.rank, axis))
             list_tiles(p, c, &n, choices);
     }

@@ -239,5 +239,5 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     frame_append(p, &kernel, config, recipe);
 }
 
-const struct conv_engine depthwise_tiled_engine = {"depthwise_tiled", PTX_CONV_DIRECT, list,
-                                                   frame_describe, append};
+const struct conv_engine depthwise_tiled_engine = {
+    "depthwise_tiled", PTX_CONV_DIRECT, list, frame_describe, append, .takes_pad_modes = true};

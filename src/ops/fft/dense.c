@@ -248,4 +248,5 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     }
 }
 
-const struct conv_engine fft_dense_engine = {"fft_dense", PTX_CONV_FFT, list, describe, append};
+const struct conv_engine fft_dense_engine = {"fft_dense", PTX_CONV_FFT, list,
+                                             describe,    append,       .takes_pad_modes = true};

@@ -237,5 +237,5 @@ static void append(const struct conv_problem *whole, const void *config, struct 
     steps_repeat(filter, chunk_count(p, c));
 }
 
-const struct conv_engine fft_depthwise_engine = {"fft_depthwise", PTX_CONV_FFT, list, describe,
-                                                 append};
+const struct conv_engine fft_depthwise_engine = {
+    "fft_depthwise", PTX_CONV_FFT, list, describe, append, .takes_pad_modes = true};

@@ -1,6 +1,7 @@
 #include "ops/fft/tiles.h"
 
 #include "base/util.h"
+#include "ops/conv/padding.h"
 
 #include <stdlib.h>
 
@@ -18,7 +19,8 @@ int64_t whole_axis_length(const struct conv_problem *p, int axis)
 {
     const struct window *window = &p->window;
     int64_t outputs = p->y.extent[axis], reach = window_span(window, axis, outputs);
-    int64_t low = pieces_along(p, axis) > 1 ? 0 : max64(window->pad[axis], 0);
+    bool may_wrap = pieces_along(p, axis) == 1 && p->pad_mode == PTX_PAD_ZEROS;
+    int64_t low = may_wrap ? max64(window->pad[axis], 0) : 0;
     int64_t high = max64(reach - window->pad[axis] - p->x.extent[axis], 0);
     int64_t least = max64(window_span(window, axis, 1), (outputs - 1) * window->stride[axis] + 1);
     return max64(reach - min64(low, high), least);
@@ -66,6 +68,8 @@ struct step *append_tile_job(struct recipe *recipe, const struct conv_problem *p
                              const struct transform *t, const struct tile_job *job)
 {
     struct tile_spec s = {*t, p->window};
+    if (job->uses & READS_INPUT)
+        s.pad_mode = p->pad_mode;
     if (job->uses & WRITES_OUTPUT)
         s.epilogue = p->epilogue;
     struct conv_problem whole = *p;
@@ -125,6 +129,7 @@ struct patch {
     struct tensor tensor;
     ptx_val origin[AXES];
     const int32_t *spacing, *most;
+    ptx_pad_mode pad_mode;
 };
 
 struct element {
@@ -146,6 +151,11 @@ static struct footing footing_of(ptx_builder *b, const struct patch *patch, int 
     ptx_val steps = ptx_add(b, own, ptx_int(more % spacing)), origin = patch->origin[axis];
     ptx_val exact = ptx_eq(b, split_by(b, &steps, spacing), ptx_int(0));
     ptx_val first = ptx_add(b, origin, steps), inside = ptx_bool(false);
+    if (patch->pad_mode != PTX_PAD_ZEROS) {
+        first = pad_coordinate(b, patch->pad_mode, ptx_add(b, first, ptx_int(further)),
+                               patch->tensor.extent[axis]);
+        further = 0;
+    }
     if (!patch->most) {
         inside = tensor_holds(b, &patch->tensor, axis, ptx_add(b, first, ptx_int(further)));
     } else if (further < patch->most[axis]) {
@@ -212,7 +222,8 @@ static ptx_val first_tap(const struct tile_kernel *k, int axis)
 static struct patch input_patch(const struct tile_kernel *k, int part, ptx_val channel)
 {
     const struct window *window = &k->s->window;
-    struct patch patch = {arg_tensor(k->b, k->args, "x"), .spacing = one_tap_window.stride};
+    struct patch patch = {arg_tensor(k->b, k->args, "x"), .spacing = one_tap_window.stride,
+                          .pad_mode = k->s->pad_mode};
     for (int axis = 0; axis < AXES; axis++) {
         ptx_val reach = ptx_mad(k->b, first_tap(k, axis), ptx_int(window->dilation[axis]),
                                 ptx_u32((uint32_t)-window->pad[axis]));

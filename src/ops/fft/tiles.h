@@ -27,6 +27,7 @@ struct tile_spec {
     struct epilogue epilogue;
     int32_t outputs[AXES]; /* of a tile */
     int32_t pieces[AXES];
+    ptx_pad_mode pad_mode;
 };
 
 enum tile_use { READS_INPUT = 1, READS_FILTER = 2, WRITES_OUTPUT = 4 };
@@ -68,8 +69,8 @@ struct tile_kernel begin_tile_kernel(ptx_builder *b, const void *spec,
 /* Sets the origins. */
 void locate_pair(struct tile_kernel *k, ptx_val pair);
 
-/* These serve the first pass. A tensor reads as zeros outside itself, and is not written there.
- * The output holds the sums of the earlier pieces, and the last piece finishes them. */
+/* These serve the first pass. A tensor reads as its padding outside itself, and is not written
+ * there. The output holds the sums of the earlier pieces, and the last piece finishes them. */
 void read_input(const struct tile_kernel *k, struct butterfly *f, ptx_val channel);
 void read_filter(const struct tile_kernel *k, struct butterfly *f, ptx_val output, ptx_val input);
 void write_output(const struct tile_kernel *k, const struct butterfly *f, ptx_val channel);

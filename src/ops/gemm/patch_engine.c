@@ -1,6 +1,7 @@
 /* Choosing tiles and strips for the shared-memory patch kernel. */
 #include "base/util.h"
 #include "ops/conv/engine.h"
+#include "ops/conv/padding.h"
 #include "ops/gemm/patch_kernel.h"
 #include "ops/gemm/tma_operands.h"
 #include "ops/gemm/wgmma_common.h"
@@ -22,12 +23,14 @@ static int32_t lead_of(const struct conv_problem *p, const struct patch_config *
     return (int32_t)(-floor_div(-p->window.pad[AXIS_W], vector) * vector);
 }
 
-/* The positions that an axis needs. Its high padding may share them with the low padding that
- * follows, of the next row or image. */
+/* The positions that an axis needs. High padding with zeros may share them with the low padding
+ * that follows, of the next row or image. */
 static int64_t shared_extent(const struct conv_problem *p, int axis, int64_t lead)
 {
     int64_t outputs = p->y.extent[axis];
     int64_t span = lead - p->window.pad[axis] + window_span(&p->window, axis, outputs);
+    if (pad_mode_along(p, axis) != PTX_PAD_ZEROS)
+        return span;
     return max64(max64(outputs, min64(span, lead + p->x.extent[axis])), span - max64(lead, 0));
 }
 
@@ -97,6 +100,7 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
         .prefetches = c->pixel_vector && window_taps(&p->window) == 1 && !tile->planar_columns,
 
     };
+    list_pad_modes(p, s.pad_modes);
     int64_t pitch = specialize ? flat.pitch : round_up(max64(flat.pitch - 4, 1), 32) + 4;
     int64_t rows = min64(round_up(patch_length(p, c, pitch), tile->planar_columns ? PLANAR_BOX
                                                              : s.pixel_vector     ? 8
@@ -201,14 +205,24 @@ static struct conv_problem simplified(const struct conv_problem *original)
     return p;
 }
 
+/* Whether the padding in each aligned pair of columns comes from one such pair of the input. */
+static bool pads_in_pairs(const struct conv_problem *p)
+{
+    int64_t low = p->window.pad[AXIS_W];
+    int64_t high = window_span(&p->window, AXIS_W, p->y.extent[AXIS_W]) - low - p->x.extent[AXIS_W];
+    return pad_mode_along(p, AXIS_W) != PTX_PAD_REFLECT || max64(low, high) <= 1;
+}
+
 static void list_loaders(const struct packed_problem *packed, struct patch_config c,
                          struct choices *choices)
 {
     const struct conv_problem *p = &packed->p;
     int widest = p->x.stride[AXIS_C] == 1 ? 0 : view_vector(&p->x, AXIS_W);
     c.tile.planar_columns = window_taps(&p->window) == 1 && ptx_type_size(p->math) == 2 &&
-                            widest > 1 && p->window.pad[AXIS_W] % widest == 0;
-    c.pixel_vector = c.tile.planar_columns ? widest : (int32_t)min64(widest, 2);
+                            widest > 1 && p->window.pad[AXIS_W] % widest == 0 &&
+                            p->pad_mode == PTX_PAD_ZEROS;
+    c.pixel_vector =
+        c.tile.planar_columns ? widest : (int32_t)min64(widest, pads_in_pairs(p) ? 2 : 1);
     for (c.spared_kib = c.pixel_vector % 8 ? 32 : 0; c.spared_kib >= 0; c.spared_kib -= 32)
         consider(packed, c, choices);
 }
@@ -283,7 +297,8 @@ static void append(const struct conv_problem *original, const void *config, stru
                 spec.filter.ring.barrier_offset + spec.filter.ring.slots * RING_BARRIER_BYTES);
 }
 
-const struct conv_engine patch_wgmma_engine = {"patch_wgmma", PTX_CONV_IMPLICIT_GEMM, list_implicit,
-                                               describe, append};
-const struct conv_engine pointwise_patch_engine = {"pointwise_patch", PTX_CONV_DIRECT,
-                                                   list_pointwise, describe, append};
+const struct conv_engine patch_wgmma_engine = {"patch_wgmma", PTX_CONV_IMPLICIT_GEMM,
+                                               list_implicit, describe,
+                                               append,        .takes_pad_modes = true};
+const struct conv_engine pointwise_patch_engine = {
+    "pointwise_patch", PTX_CONV_DIRECT, list_pointwise, describe, append, .takes_pad_modes = true};

@@ -15,6 +15,7 @@ struct patch_spec {
     struct filter_ring filter;
     struct ring patches;
     struct window window;
+    ptx_pad_mode pad_modes[AXES];
     struct writer writer;
     ptx_type math;
     int32_t group_inputs;

@@ -1,7 +1,8 @@
-/* Fills a patch: a swizzled row of 128 bytes of channels for each position, zeros for padding, or
+/* Fills a patch: a swizzled row of 128 bytes of channels for each position, padding included, or
  * else planar columns. In each round, a thread works out where one position, or a vector of them,
  * lies in the input. */
 #include "base/util.h"
+#include "ops/conv/padding.h"
 #include "ops/gemm/patch_kernel.h"
 
 enum { UNITS = PATCH_ROW_BYTES / 16 };
@@ -17,7 +18,23 @@ struct loader {
 
 struct input_pixel {
     ptx_val offset, exists;
+    ptx_val column; /* of the padded input */
 };
+
+static ptx_val input_column(const struct loader *l, ptx_val column)
+{
+    return pad_coordinate(l->b, l->s->pad_modes[AXIS_W], column, l->x.extent[AXIS_W]);
+}
+
+/* A pair of padding columns comes from the pair that holds its inner one. */
+static ptx_val first_column_loaded(const struct loader *l, ptx_val column)
+{
+    ptx_builder *b = l->b;
+    if (l->s->pad_modes[AXIS_W] == PTX_PAD_ZEROS || l->s->pixel_vector < 2)
+        return input_column(l, column);
+    ptx_val inner = ptx_add(b, column, ptx_shr(b, column, ptx_int(31)));
+    return ptx_and(b, input_column(l, inner), ptx_u32(~1U));
+}
 
 static struct input_pixel find_input(const struct loader *l, ptx_val row)
 {
@@ -30,11 +47,14 @@ static struct input_pixel find_input(const struct loader *l, ptx_val row)
         ptx_mad(b, source->slice, ptx_int(window->dilation[AXIS_D]), ptx_int(-window->pad[AXIS_D]));
     at[AXIS_D] = ptx_mad(b, at[AXIS_D], ptx_int(window->stride[AXIS_D]), tap);
     at[AXIS_H] = ptx_sub(b, at[AXIS_H], ptx_int(window->pad[AXIS_H]));
-    at[AXIS_W] = ptx_sub(b, at[AXIS_W], ptx_int(l->s->lead));
+    ptx_val column = ptx_sub(b, at[AXIS_W], ptx_int(l->s->lead));
+    at[AXIS_W] = first_column_loaded(l, column);
+    for (int axis = AXIS_D; axis < AXIS_W; axis++)
+        at[axis] = pad_coordinate(b, l->s->pad_modes[axis], at[axis], l->x.extent[axis]);
     for (int axis = 0; axis < AXES; axis++)
         exists = ptx_and(b, exists, tensor_holds(b, &l->x, axis, at[axis]));
     at[AXIS_C] = ptx_mad(b, source->origin.group, ptx_int(l->s->group_inputs), source->channel);
-    return (struct input_pixel){tensor_offset(b, &l->x, at), exists};
+    return (struct input_pixel){tensor_offset(b, &l->x, at), exists, column};
 }
 
 static int chunk_inputs(const struct loader *l)
@@ -117,6 +137,15 @@ static ptx_val gather_word(const struct loader *l, const ptx_val *loads, int i, 
                        ptx_select(b, is_second, ptx_u32(0x7632), ptx_u32(0x5410)));
 }
 
+/* Only replication gives a column of the padding another place in its pair. */
+static ptx_val takes_second(const struct loader *l, const struct input_pixel *pair, ptx_val which)
+{
+    ptx_builder *b = l->b;
+    if (l->s->pad_modes[AXIS_W] == PTX_PAD_REPLICATE)
+        which = ptx_and(b, input_column(l, ptx_add(b, pair->column, which)), ptx_int(1));
+    return ptx_ne(b, which, ptx_int(0));
+}
+
 /* Channels first: a warp reads along a row of each channel in turn, all of them in flight together.
  * Half of the lanes store the second pixel of their pair first, to keep off one another's banks. */
 static void transpose_pixels(const struct loader *l, ptx_val row)
@@ -136,7 +165,7 @@ static void transpose_pixels(const struct loader *l, ptx_val row)
             ptx_val which = ptx_xor(b, flip, ptx_int(index));
             for (int i = 0; i < 4; i++)
                 words[i] =
-                    gather_word(l, &loads[unit * count / UNITS], i, ptx_ne(b, which, ptx_int(0)));
+                    gather_word(l, &loads[unit * count / UNITS], i, takes_second(l, &own, which));
             ptx_ptr to = unit_at(l, ptx_add(b, row, which), ptx_int(unit));
             ptx_store_if(b, ptx_lt(b, row, arg_value(b, l->args, "patch_length")),
                          ptx_as(to, PTX_U32), ptx_pack(b, words, 4));

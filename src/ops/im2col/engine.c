@@ -86,6 +86,7 @@ static struct conv_problem chunk_product(const struct conv_problem *p, const str
 {
     struct conv_problem product = *p;
     product.window = one_tap_window;
+    product.pad_mode = PTX_PAD_ZEROS;
     product.y = output_chunk(p, chunks);
     product.x = workspace_view(product.y, p->groups * unfolded_terms(p), buffers->columns);
     product.x.type = p->x.type;
@@ -180,4 +181,5 @@ static void describe(const void *config, char *text, size_t size)
              c->axis == AXIS_N ? "images" : "pixels of each image");
 }
 
-const struct conv_engine im2col_engine = {"im2col", PTX_CONV_IM2COL_GEMM, list, describe, append};
+const struct conv_engine im2col_engine = {"im2col", PTX_CONV_IM2COL_GEMM,   list, describe,
+                                          append,   .takes_pad_modes = true};

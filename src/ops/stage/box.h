@@ -9,6 +9,8 @@
 
 #include "ops/plan/view.h"
 
+#include <ptxgen/conv.h>
+
 enum { BOX_MAX_TRIPS = 64 };
 
 /* Part of a spec. In shared memory the axes nest as C, N, D, H, W. */
@@ -64,6 +66,19 @@ void box_load(ptx_builder *b, const struct box *box, const struct tensor *from,
               const ptx_val origin[AXES]);
 void box_store(ptx_builder *b, const struct box *box, const struct tensor *to,
                const ptx_val origin[AXES]);
+
+/* The padding of a tensor, which reaches from `low` before its start up to the coordinate `end`. */
+struct box_border {
+    const struct tensor *from;
+    const ptx_val *origin;
+    const ptx_pad_mode *modes;
+    const int32_t *low;
+    ptx_val end[AXES];
+};
+
+/* After box_load, the whole block fills the cells of any padding that is not zeros. */
+void box_load_border(ptx_builder *b, const struct box *box, const struct box_border *border,
+                     int threads);
 
 /* Waits for this thread's loads. A barrier must follow. */
 void box_await(ptx_builder *b, const struct box *box);

@@ -3,6 +3,7 @@
 #include "ops/stage/stream.h"
 
 #include "base/util.h"
+#include "ops/conv/padding.h"
 
 #include <ptxgen/tensor_core.h>
 
@@ -73,6 +74,7 @@ int stream_held(const struct box *box)
 struct cursor {
     ptx_builder *b;
     const struct box *box;
+    const ptx_pad_mode *pad_modes;
     ptx_val first[AXES]; /* the thread's first cell */
     ptx_val is_active;
     int32_t ahead[AXES]; /* the current trip's, from there */
@@ -157,7 +159,10 @@ static struct global_cell global_cell(const struct cursor *c, const struct tenso
         int checked = channels % c->box->unit[AXIS_C] ? ahead : c->ahead[axis];
         ptx_val at = ptx_add(b, first[axis], ptx_int(checked));
         ptx_val *checks = &inside[c->box->trips[axis] > 1 || checked];
-        place = tensor_step(b, tensor, place, axis, ptx_int(ahead));
+        bool is_mapped = c->pad_modes && c->pad_modes[axis] != PTX_PAD_ZEROS;
+        at = is_mapped ? pad_coordinate(b, c->pad_modes[axis], at, tensor->extent[axis]) : at;
+        place = tensor_step(b, tensor, place, axis,
+                            is_mapped ? ptx_sub(b, at, first[axis]) : ptx_int(ahead));
         *checks = ptx_and(b, *checks, tensor_holds(b, tensor, axis, at));
     }
     return (struct global_cell){place, ptx_and(b, inside[0], inside[1])};
@@ -175,6 +180,7 @@ void stream_open(struct stream *s, ptx_builder *b, const struct box *box, struct
 static void fetch_async(const struct stream *s, const ptx_val origin[AXES], ptx_val buffer)
 {
     struct cursor c = first_trip(s->b, s->box);
+    c.pad_modes = s->pad_modes;
     if_active(&c);
     do {
         struct global_cell from = global_cell(&c, &s->tensor, origin, 0);
@@ -192,6 +198,7 @@ static void fetch_into_registers(const struct stream *s, const ptx_val origin[AX
     ptx_builder *b = s->b;
     struct cursor c = first_trip(b, s->box);
     const ptx_var *held = s->held;
+    c.pad_modes = s->pad_modes;
     do {
         for (int channel = 0; channel < loads_in_unit(s->box); channel++) {
             struct global_cell from = global_cell(&c, &s->tensor, origin, channel);

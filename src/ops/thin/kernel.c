@@ -140,6 +140,7 @@ void thin_generate(ptx_builder *b, const void *spec, const struct signature *arg
     w.walkers = arg_value(b, args, "walkers");
     w.buffer = ptx_var_new(b, ptx_u32(0));
     stream_open(&w.input, b, &t->in, input_tensor(&w.k));
+    w.input.pad_modes = t->pad_modes;
 
     await_inputs(b);
     fetch(&w, first, ptx_u32(0), ptx_u32(0));

@@ -1,5 +1,6 @@
 /* From a config to a spec: the boxes, the order of the terms, and shared memory. */
 #include "base/util.h"
+#include "ops/conv/padding.h"
 #include "ops/thin/thin.h"
 
 enum {
@@ -76,11 +77,19 @@ static void lay_out_output(const struct conv_problem *p, struct thin *t)
     box_assign_threads(&t->out, tile, t->threads);
 }
 
+/* A padding mode takes neighbours along W apart. */
+static bool maps_columns(const struct thin *t)
+{
+    return t->pad_modes[AXIS_W] != PTX_PAD_ZEROS;
+}
+
 /* Rows of a few channels are gathered from as flat runs, which load in wide vectors. */
 static struct view input_view(const struct conv_problem *p, struct thin *t)
 {
     struct view x = p->x;
-    t->merged = t->config.gathers && box_vector_axis(&x) == AXIS_C ? t->group.inputs : 1;
+    t->merged = t->config.gathers && box_vector_axis(&x) == AXIS_C && !maps_columns(t)
+                    ? t->group.inputs
+                    : 1;
     if (t->merged > 1) {
         x.extent[AXIS_W] *= t->merged;
         x.extent[AXIS_C] = x.stride[AXIS_W] = 1;
@@ -98,6 +107,8 @@ static void lay_out_input(const struct conv_problem *p, struct thin *t)
     int64_t apart = (int64_t)tile[AXIS_W] * p->window.stride[AXIS_W] * t->merged;
     if (axis == AXIS_W)
         vector = (int)lowest_bit(vector | apart | (c->gathers ? 0 : thin_terms_in_word(t)));
+    if (maps_columns(t) && (axis == AXIS_W || c->gathers))
+        vector = 1;
     int64_t unit = axis == AXIS_W ? vector : 1, left = -(int64_t)p->window.pad[AXIS_W] * t->merged;
     t->shift = (int32_t)(left - floor_div(left, unit) * unit);
 
@@ -189,6 +200,7 @@ bool thin_lay_out(const struct conv_problem *p, const struct thin_config *config
     t->chunks = (int32_t)ceil_div(t->bundle.inputs, config->chunk);
     bool loads_words = !config->gathers && view_vector(&p->w, AXIS_C) > 1;
     t->weights_in_load = loads_words ? thin_terms_in_word(t) : 1;
+    list_pad_modes(p, t->pad_modes);
     lay_out_output(p, t);
     lay_out_input(p, t);
     order_terms(t);

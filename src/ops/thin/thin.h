@@ -66,6 +66,7 @@ struct thin {
     struct channel_set group, bundle;
     struct box in, out;
     struct thin_terms terms;
+    ptx_pad_mode pad_modes[AXES];
     int32_t pitch[AXES];     /* of the input's axes in its box */
     int32_t merged;          /* channels that the input box counts as part of W; else 1 */
     int32_t shift;           /* the cell along W under a tile's first output and first tap */

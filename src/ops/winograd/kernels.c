@@ -4,6 +4,8 @@
  */
 #include "ops/winograd/kernels.h"
 
+#include "ops/conv/padding.h"
+
 #include <stdlib.h>
 
 enum { THREADS = 128 };
@@ -12,6 +14,7 @@ struct transform_spec {
     struct winograd_form form;
     struct epilogue epilogue;
     int32_t pad[AXES];
+    ptx_pad_mode pad_modes[AXES];
     int32_t channels, channels_inner;
     int32_t vector; /* neighbours in an image's row that move together */
 };
@@ -51,10 +54,24 @@ static void find_tile(struct tile *t, const struct signature *args)
     t->first_point = tensor_step(b, &t->transformed, line, AXIS_C, channel);
 }
 
+/* Where the image has what lies `more` past the tile's corner. */
+static ptx_val coordinate_of(const struct tile *t, int axis, int more)
+{
+    return pad_coordinate(t->b, t->s->pad_modes[axis],
+                          ptx_add(t->b, t->corner[axis], ptx_int(more)), t->image.extent[axis]);
+}
+
 static ptx_ptr pixel_at(const struct tile *t, int row, int column)
 {
-    ptx_ptr line = tensor_step(t->b, &t->image, t->first_pixel, AXIS_H, ptx_int(row));
-    return tensor_step(t->b, &t->image, line, AXIS_W, ptx_int(column));
+    const int more[AXES] = {[AXIS_H] = row, [AXIS_W] = column};
+    ptx_ptr pixel = t->first_pixel;
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        pixel =
+            tensor_step(t->b, &t->image, pixel, axis,
+                        t->s->pad_modes[axis] == PTX_PAD_ZEROS
+                            ? ptx_int(more[axis])
+                            : ptx_sub(t->b, coordinate_of(t, axis, more[axis]), t->corner[axis]));
+    return pixel;
 }
 
 static ptx_val has_pixel(const struct tile *t, int row, int column)
@@ -62,10 +79,9 @@ static ptx_val has_pixel(const struct tile *t, int row, int column)
     ptx_builder *b = t->b;
     const int more[AXES] = {[AXIS_H] = row, [AXIS_W] = column};
     ptx_val inside = tensor_holds(b, &t->image, AXIS_N, t->corner[AXIS_N]);
-    for (int axis = AXIS_D; axis < AXES; axis++) {
-        ptx_val at = ptx_add(b, t->corner[axis], ptx_int(more[axis]));
-        inside = ptx_and(b, inside, tensor_holds(b, &t->image, axis, at));
-    }
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        inside = ptx_and(b, inside,
+                         tensor_holds(b, &t->image, axis, coordinate_of(t, axis, more[axis])));
     return inside;
 }
 
@@ -212,6 +228,8 @@ struct step *append_input_transform(struct recipe *recipe, const struct conv_pro
     struct transform_spec s = spec_for(form, &p->x, transformed);
     for (int axis = AXIS_D; axis < AXES; axis++)
         s.pad[axis] = p->window.pad[axis];
+    list_pad_modes(p, s.pad_modes);
+    s.vector = s.pad_modes[AXIS_W] == PTX_PAD_ZEROS ? s.vector : 1;
     struct step *step =
         recipe_add(recipe, generate_input, &s, sizeof s, conv_name(p, "winograd_input").text);
     step_tiles(step, p, &s, transformed, false);

@@ -73,6 +73,9 @@ const char *frame_needs(const struct conv_problem *p);
 void frame_list(const struct conv_problem *p, const struct frame_kernel *kernel,
                 struct frame_config config, struct choices *choices);
 
+/* A size as a tile may depend on it: exactly, or by the rung of a ladder. */
+int64_t known_size(int64_t size, int axis, bool specialize);
+
 /* Whether a patch of this length wastes little of an axis of the output. */
 bool patch_suits(const struct conv_problem *p, int axis, int length, bool specialize);
 

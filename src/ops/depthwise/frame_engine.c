@@ -24,8 +24,7 @@ static int64_t next_power_of_two(int64_t n)
     return n > 1 ? INT64_C(2) << floor_log2((uint64_t)n - 1) : 1;
 }
 
-/* A size as a tile may depend on it: exactly, or by the rung of a ladder. */
-static int64_t known_size(int64_t size, int axis, bool specialize)
+int64_t known_size(int64_t size, int axis, bool specialize)
 {
     return specialize || axis == AXIS_C ? size : next_power_of_two(size);
 }
@@ -146,26 +145,7 @@ static int64_t count_tiles(const struct conv_problem *p, const struct frame *f)
     return tiles;
 }
 
-/* The bytes of a box that are inside its tensor, and how many of them lie side by side there. */
-struct footprint {
-    double bytes, run;
-};
-
-static struct footprint footprint_of(const struct box *box, const struct view *view)
-{
-    struct footprint print = {ptx_type_size(box->type), ptx_type_size(box->type)};
-    bool contiguous = true;
-    for (int level = 0; level < AXES; level++) {
-        int axis = box_copy_axis(box, level);
-        double cells = (double)min64(box->extent[axis], view->extent[axis]);
-        print.bytes *= cells;
-        print.run *= contiguous ? cells : 1;
-        contiguous &= box->extent[axis] >= view->extent[axis];
-    }
-    return print;
-}
-
-static void add_copy(struct frame_work *work, const struct box *box, struct footprint print,
+static void add_copy(struct frame_work *work, const struct box *box, struct box_footprint print,
                      int threads, bool async)
 {
     double trips = (double)box_trips(box) * threads / 32;
@@ -182,7 +162,7 @@ static double estimate(const struct conv_problem *p, struct frame *f, struct fra
 {
     int threads = f->config.threads, shared = place_parts(f);
     bool async = box_loads_async(&f->in, target->sm);
-    struct footprint in = footprint_of(&f->in, &p->x), out = footprint_of(&f->out, &p->y);
+    struct box_footprint in = box_footprint(&f->in, &p->x), out = box_footprint(&f->out, &p->y);
     int staged = 24 + (async ? 0 : (int)min64(96, (int64_t)in.bytes / threads / 3));
     int resident = resident_blocks(target, threads, (int)max64(work.registers, staged), shared);
     if (!resident || !work.registers)

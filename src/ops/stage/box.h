@@ -54,6 +54,12 @@ double box_pad(struct box *box, const struct box_access *access);
 int box_bytes(const struct box *box);
 int box_trips(const struct box *box);
 
+/* The bytes of a box that are inside its tensor, and how many of them lie side by side there. */
+struct box_footprint {
+    double bytes, run;
+};
+struct box_footprint box_footprint(const struct box *box, const struct view *view);
+
 /* Whether a load goes through cp.async, and so needs box_await. */
 bool box_loads_async(const struct box *box, int sm);
 

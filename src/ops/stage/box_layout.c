@@ -58,6 +58,20 @@ int box_trips(const struct box *box)
     return (int)trips;
 }
 
+struct box_footprint box_footprint(const struct box *box, const struct view *view)
+{
+    struct box_footprint print = {ptx_type_size(box->type), ptx_type_size(box->type)};
+    bool contiguous = true;
+    for (int level = 0; level < AXES; level++) {
+        int axis = box_copy_axis(box, level);
+        double cells = (double)min64(box->extent[axis], view->extent[axis]);
+        print.bytes *= cells;
+        print.run *= contiguous ? cells : 1;
+        contiguous &= box->extent[axis] >= view->extent[axis];
+    }
+    return print;
+}
+
 bool box_loads_async(const struct box *box, int sm)
 {
     return sm >= 80 && box->vector_axis == AXIS_W &&

@@ -52,10 +52,21 @@ int stream_bytes(const struct box *box)
            ptx_type_size(box->type);
 }
 
-/* A unit that is transposed is one load for each of its channels. */
+/* A unit that is transposed is one load for each of its cells along this axis. */
+static int across_vectors(const struct box *box)
+{
+    return box->vector_axis == AXIS_W ? AXIS_C : AXIS_W;
+}
+
 static int loads_in_unit(const struct box *box)
 {
-    return box->vector_axis == AXIS_W ? box->unit[AXIS_C] : 1;
+    return box->unit[across_vectors(box)];
+}
+
+/* Whether a vector of channels is dealt to planes. */
+static bool scatters(const struct box *box)
+{
+    return box->unit[AXIS_C] > 1 && box->pitch[AXIS_C] > 1;
 }
 
 static ptx_type vector_type(const struct box *box)
@@ -65,7 +76,7 @@ static ptx_type vector_type(const struct box *box)
 
 int stream_held(const struct box *box)
 {
-    bool async = loads_in_unit(box) == 1 && ptx_type_size(vector_type(box)) >= 4;
+    bool async = loads_in_unit(box) == 1 && !scatters(box) && ptx_type_size(vector_type(box)) >= 4;
     return async ? 0 : box_trips(box) * loads_in_unit(box);
 }
 
@@ -130,7 +141,7 @@ static ptx_val is_in_box(const struct cursor *c)
 
 static ptx_ptr shared_cell(const struct cursor *c, ptx_val buffer)
 {
-    int64_t offset = 0;
+    int64_t offset = (int64_t)c->ahead[AXIS_C] / c->box->skew_every * c->box->skew;
     for (int axis = 0; axis < AXES; axis++)
         offset += (int64_t)c->ahead[axis] * c->box->pitch[axis];
     return ptx_at(c->b, ptx_at(c->b, box_at(c->b, c->box, c->first), buffer), ptx_int(offset));
@@ -141,10 +152,10 @@ struct global_cell {
     ptx_val exists;
 };
 
-/* The cell `channel` channels into the trip's unit, and whether both box and tensor have it. The
+/* The cell of one of the loads of the trip's unit, and whether both box and tensor have it. The
  * axes that take one trip are checked first, so that every trip shares those checks. */
 static struct global_cell global_cell(const struct cursor *c, const struct tensor *tensor,
-                                      const ptx_val origin[AXES], int channel)
+                                      const ptx_val origin[AXES], int load)
 {
     ptx_builder *b = c->b;
     ptx_val first[AXES], inside[2] = {is_in_box(c), ptx_bool(true)};
@@ -155,8 +166,8 @@ static struct global_cell global_cell(const struct cursor *c, const struct tenso
     ptx_ptr place = tensor_at(b, tensor, first);
     for (int level = AXES - 1; level >= 0; level--) {
         int axis = box_copy_axis(c->box, level);
-        int ahead = c->ahead[axis] + (axis == AXIS_C ? channel : 0);
-        int checked = channels % c->box->unit[AXIS_C] ? ahead : c->ahead[axis];
+        int ahead = c->ahead[axis] + (axis == across_vectors(c->box) ? load : 0);
+        int checked = axis == AXIS_W || channels % c->box->unit[AXIS_C] ? ahead : c->ahead[axis];
         ptx_val at = ptx_add(b, first[axis], ptx_int(checked));
         ptx_val *checks = &inside[c->box->trips[axis] > 1 || checked];
         bool is_mapped = c->pad_modes && c->pad_modes[axis] != PTX_PAD_ZEROS;
@@ -200,8 +211,8 @@ static void fetch_into_registers(const struct stream *s, const ptx_val origin[AX
     const ptx_var *held = s->held;
     c.pad_modes = s->pad_modes;
     do {
-        for (int channel = 0; channel < loads_in_unit(s->box); channel++) {
-            struct global_cell from = global_cell(&c, &s->tensor, origin, channel);
+        for (int load = 0; load < loads_in_unit(s->box); load++) {
+            struct global_cell from = global_cell(&c, &s->tensor, origin, load);
             ptx_set(b, *held++,
                     ptx_load_or(b, from.exists, from.place, ptx_zero(vector_type(s->box))));
         }
@@ -242,12 +253,34 @@ static void land_pixel(const struct cursor *c, const ptx_var *held, ptx_ptr to)
     ptx_store_if(c->b, is_in_box(c), to, ptx_pack(c->b, channels, loads_in_unit(c->box)));
 }
 
+static void land_in_planes(const struct cursor *c, const ptx_var *held, ptx_ptr to)
+{
+    ptx_builder *b = c->b;
+    for (int channel = 0; channel < c->box->unit[AXIS_C]; channel++) {
+        ptx_val pixels[2];
+        for (int i = 0; i < loads_in_unit(c->box); i++)
+            pixels[i] = ptx_lane(b, ptx_get(b, held[i]), channel);
+        ptx_store_if(b, is_in_box(c),
+                     ptx_at(b, to, ptx_int((int64_t)channel * c->box->pitch[AXIS_C])),
+                     ptx_pack(b, pixels, loads_in_unit(c->box)));
+    }
+}
+
+static void land_unit(const struct cursor *c, const ptx_var *held, ptx_ptr to)
+{
+    if (scatters(c->box))
+        land_in_planes(c, held, to);
+    else if (c->box->unit[AXIS_W] == 2)
+        land_pixel_pair(c, held, to);
+    else
+        land_pixel(c, held, to);
+}
+
 void stream_land(const struct stream *s, ptx_val buffer)
 {
     struct cursor c = first_trip(s->b, s->box);
     for (int i = 0; i < stream_held(s->box); i += loads_in_unit(s->box), next_trip(&c))
-        (s->box->unit[AXIS_W] == 2 ? land_pixel_pair : land_pixel)(&c, &s->held[i],
-                                                                   shared_cell(&c, buffer));
+        land_unit(&c, &s->held[i], shared_cell(&c, buffer));
     if (!stream_held(s->box))
         ptx_copy_wait(s->b, 0);
 }

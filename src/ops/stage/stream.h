@@ -2,8 +2,8 @@
  *
  * Unlike box_load, a fetch writes every cell, zeros included, and comes in two halves so that the
  * block can compute between them. A box is either planar, with W innermost, or pixel-major, with C
- * innermost as ldmatrix wants it. A planar tensor is transposed on its way into a pixel-major box;
- * in every other copy the two agree.
+ * innermost as ldmatrix wants it. A planar tensor is transposed on its way into a pixel-major box,
+ * and a channels-last one on its way into the planes of box_of; in every other copy the two agree.
  */
 #ifndef PTXGEN_OPS_STAGE_STREAM_H
 #define PTXGEN_OPS_STAGE_STREAM_H

@@ -1,12 +1,18 @@
 /* The engines of the weight and bias gradients. Of equal estimates, the earlier row wins. */
 #include "ops/conv/engine.h"
 
+extern const struct conv_engine wgrad_window_engine;
+extern const struct conv_engine wgrad_tiled_engine;
+extern const struct conv_engine wgrad_diagonal_engine;
 extern const struct conv_engine wgrad_general_engine;
 extern const struct conv_engine bgrad_engine;
 extern const struct conv_engine wgrad_wgmma_engine;
 
 const struct conv_engine *const wgrad_engines[] = {
     &wgrad_wgmma_engine,
+    &wgrad_window_engine,
+    &wgrad_tiled_engine,
+    &wgrad_diagonal_engine,
     &wgrad_general_engine,
     NULL,
 };

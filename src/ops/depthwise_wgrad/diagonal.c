@@ -1,0 +1,194 @@
+/* The weight gradient of a 16-bit depthwise layer on tensor cores.
+ *
+ * Take a row of dy from each of 16 patches, 8 columns wide, and the row of x that a filter row
+ * lays under it. Entry (m, n) of x transposed times dy is then column m of x times column n of dy,
+ * summed over the patches; and a tap's gradient is a diagonal of that product. Every row of every
+ * patch has the same diagonals, so a warp adds all its products into one set of sums for each
+ * filter row, and picks the diagonals out once, at the end. The patches can lie anywhere, so tiny
+ * planes and 1D signals fill the product as well as large planes do.
+ *
+ * Where a patch overhangs dy, its zeros are multiplied too, so a NaN or infinity in x can reach
+ * taps that never saw it. That is why `strict` rules this engine out.
+ */
+#include "base/util.h"
+#include "ops/conv/engine.h"
+#include "ops/depthwise_wgrad/planes.h"
+
+#include <ptxgen/tensor_core.h>
+
+enum {
+    PATCHES = 16,       /* of one product */
+    BLOCK = 16,         /* its columns of x */
+    MATRIX = 8,         /* its columns of dy, and the side of what ldmatrix loads */
+    MAX_ROWS = 16,      /* of a patch */
+    MAX_PRODUCTS = 450, /* unrolled, which bounds the compile time */
+};
+
+static int count_blocks(const struct planes *s)
+{
+    return (int)ceil_div(planes_reach(s, AXIS_W), BLOCK);
+}
+
+static int sum_registers(const struct planes *s)
+{
+    return 4 * s->shape.piece[AXIS_H] * count_blocks(s);
+}
+
+static const ptx_var *sums_of(const struct planes_thread *k, int channel, int filter_row, int block)
+{
+    int row = channel * k->s->shape.piece[AXIS_H] + filter_row;
+    return &k->sums[(ptrdiff_t)4 * (row * count_blocks(k->s) + block)];
+}
+
+/* Patches past the tile's last repeat it. */
+static struct plane_patch patch_from(const struct planes_thread *k, int channel, ptx_val first,
+                                     ptx_val index)
+{
+    ptx_val last = ptx_int(planes_patches(&k->s->shape) - 1);
+    return plane_patch_at(k, channel, ptx_min(k->b, ptx_add(k->b, first, index), last));
+}
+
+/* A word of a fragment of dy holds two patches. This keeps those that the tile has. */
+static ptx_val mask_of(const struct planes_thread *k, ptx_val first, int word)
+{
+    ptx_builder *b = k->b;
+    int patches = planes_patches(&k->s->shape);
+    ptx_val low = ptx_mad(b, ptx_and(b, k->lane, ptx_int(3)), ptx_int(2), first);
+    ptx_val past =
+        ptx_sub(b, ptx_max(b, ptx_add(b, low, ptx_int(word * MATRIX + 2)), ptx_int(patches)),
+                ptx_int(patches));
+    return ptx_shr(b, ptx_u32(UINT32_MAX), ptx_mul(b, past, ptx_int(16)));
+}
+
+/* A lane points ldmatrix at patch lane % 16. */
+static ptx_val load_dy(const struct planes_thread *k, int channel, ptx_val first, int row)
+{
+    ptx_builder *b = k->b;
+    ptx_ptr patch = patch_from(k, channel, first, ptx_and(b, k->lane, ptx_int(PATCHES - 1))).dy;
+    ptx_val fragment = ptx_ldmatrix(
+        b, ptx_at(b, patch, ptx_int((int64_t)row * k->s->dy.box.pitch[AXIS_H])), 2, true);
+    if (planes_patches(&k->s->shape) % PATCHES == 0)
+        return fragment;
+    ptx_val words[2];
+    for (int i = 0; i < 2; i++)
+        words[i] = ptx_and(b, ptx_lane(b, fragment, i), mask_of(k, first, i));
+    return ptx_pack(b, words, 2);
+}
+
+/* The four matrices are the block's two halves for eight patches, then for the other eight. */
+static ptx_val load_x(const struct planes_thread *k, int channel, ptx_val first, int offset)
+{
+    ptx_builder *b = k->b;
+    ptx_val matrix = k->lane, row = split_by(b, &matrix, MATRIX), half = split_by(b, &matrix, 2);
+    ptx_ptr patch = patch_from(k, channel, first, ptx_mad(b, matrix, ptx_int(MATRIX), row)).x;
+    patch = ptx_at(b, patch, ptx_mul(b, half, ptx_int(MATRIX)));
+    return ptx_ldmatrix(b, ptx_at(b, patch, ptx_int(offset)), 4, true);
+}
+
+static void multiply_block(const struct planes_thread *k, int channel, ptx_val first,
+                           const ptx_val *dy, int row, int block)
+{
+    const struct planes *s = k->s;
+    ptx_val x = {0};
+    for (int output = 0; output < s->shape.patch[AXIS_H]; output++) {
+        int tap = planes_tap_between(s, output, row);
+        if (tap < 0)
+            continue;
+        if (!ptx_type_of(x))
+            x = load_x(k, channel, first, row * s->x.box.pitch[AXIS_H] + block * BLOCK);
+        ptx_mma(k->b, s->math, sums_of(k, channel, tap, block), x, dy[output]);
+    }
+}
+
+/* Each row of either operand is loaded once. */
+static void multiply(const struct planes_thread *k, ptx_val first)
+{
+    const struct planes *s = k->s;
+    ptx_val dy[MAX_ROWS];
+    for (int channel = 0; channel < s->shape.piece[AXIS_C]; channel++)
+        for (int row = 0; row < planes_reach(s, AXIS_H); row++) {
+            for (int output = 0; output < s->shape.patch[AXIS_H]; output++)
+                if (planes_tap_between(s, output, row) == 0)
+                    dy[output] = load_dy(k, channel, first, output);
+            for (int block = 0; block < count_blocks(s); block++)
+                multiply_block(k, channel, first, dy, row, block);
+        }
+}
+
+/* One of a thread's four entries of a block goes to the tap on whose diagonal it lies, if any, and
+ * there to the slot of its column of dy. */
+static void hand_in_entry(const struct planes_thread *k, ptx_ptr slots, int block, int entry)
+{
+    ptx_builder *b = k->b;
+    const struct planes *s = k->s;
+    const int32_t *piece = s->shape.piece;
+    int pitch = planes_slot_pitch(&s->shape), dilation = s->window.dilation[AXIS_W];
+    ptx_val m = k->lane, n = ptx_mad(b, split_by(b, &m, 4), ptx_int(2), ptx_int(entry % 2));
+    m = ptx_add(b, m, ptx_int(block * BLOCK + entry / 2 * MATRIX));
+    ptx_val past =
+        ptx_sub(b, m, ptx_mad(b, n, ptx_int(s->window.stride[AXIS_W]), ptx_int(s->shift)));
+    ptx_val is_tap = ptx_and(b, ptx_lt(b, past, ptx_int((int64_t)piece[AXIS_W] * dilation)),
+                             ptx_eq(b, ptx_rem(b, past, ptx_int(dilation)), ptx_int(0)));
+    ptx_ptr slot =
+        ptx_at(b, slots, ptx_mad(b, ptx_div(b, past, ptx_int(dilation)), ptx_int(pitch), n));
+    for (int row = 0; row < piece[AXIS_C] * piece[AXIS_H]; row++)
+        ptx_store_if(b, is_tap, ptx_at(b, slot, ptx_int((int64_t)row * piece[AXIS_W] * pitch)),
+                     ptx_get(b, sums_of(k, 0, row, block)[entry]));
+}
+
+static void hand_in(const struct planes_thread *k, ptx_ptr slots)
+{
+    for (int i = 0; i < 4 * count_blocks(k->s); i++)
+        hand_in_entry(k, slots, i / 4, i % 4);
+}
+
+static void generate(ptx_builder *b, const void *spec, const struct signature *args)
+{
+    const struct planes *s = spec;
+    int sums = s->shape.piece[AXIS_C] * sum_registers(s);
+    generate_planes(b, s, args, (struct planes_multiplier){sums, PATCHES, multiply, hand_in});
+}
+
+/* ---- The engine ---- */
+
+static struct planes_work count_work(const struct planes *s)
+{
+    int rows = s->shape.patch[AXIS_H], taps = s->shape.piece[AXIS_H];
+    int products = rows * taps * count_blocks(s);
+    double loads = (double)min64(planes_reach(s, AXIS_H), (int64_t)rows * taps) * count_blocks(s);
+    double conflicts = (double)min64(lowest_bit(s->window.stride[AXIS_W]), MATRIX);
+    bool fits = rows <= MAX_ROWS && products * s->shape.piece[AXIS_C] <= MAX_PRODUCTS;
+    return (struct planes_work){
+        .issued = 2.0 * products + loads + 3.0 * rows + 25,
+        .shared = 4 * loads * conflicts + 2 * rows,
+        .arithmetic = 1.6 * products,
+        .registers = fits ? 2 * (int)min64(rows, taps + 1) + 12 : 0,
+    };
+}
+
+static const struct planes_kernel kernel = {
+    .family = "depthwise_diagonal_wgrad",
+    .generate = generate,
+    .group = PATCHES,
+    .overread = BLOCK,
+    .terms_in_row = PATCHES,
+    .most_sums = 112,
+    .uses_tensor_cores = true,
+    .sum_registers = sum_registers,
+    .work = count_work,
+};
+
+static const char *list(const struct conv_problem *p, struct choices *choices)
+{
+    if (ptx_type_size(p->math) != 2 || p->strict)
+        return "f16 or bf16, and no strict flag";
+    return planes_list(p, &kernel, MATRIX, choices);
+}
+
+static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
+{
+    planes_append(p, &kernel, config, recipe);
+}
+
+const struct conv_engine wgrad_diagonal_engine = {"wgrad_diagonal", PTX_CONV_DIRECT, list,
+                                                  planes_describe, append};

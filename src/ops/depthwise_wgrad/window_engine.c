@@ -1,0 +1,187 @@
+/* Choosing patches, blocks and parts for the register-window weight gradient. */
+#include "ops/conv/engine.h"
+#include "ops/depthwise_wgrad/totals.h"
+#include "ops/depthwise_wgrad/window.h"
+
+#include <stdio.h>
+
+enum {
+    THREADS = 256,
+    MAX_PRODUCTS = 1700, /* unrolled in one patch, which bounds the compile time */
+    SECTOR_BYTES = 32,
+};
+
+struct window_config {
+    int32_t tile[AXES]; /* a patch of dy */
+    struct window_block block;
+    int32_t parts;
+};
+
+/* The work of one patch, and how many there are. */
+struct patch_counts {
+    int64_t patches, outputs, loads, row, sums;
+    int registers;
+};
+
+static int64_t words(int64_t count, ptx_type type)
+{
+    return ceil_div(count * ptx_type_size(type), 4);
+}
+
+/* The rows of dy under the filter stay widened, while two rows of inputs are on their way. */
+static struct patch_counts count_patch(const struct conv_problem *p, const int32_t tile[AXES])
+{
+    struct patch_counts n = {p->y.extent[AXIS_N], 1, 1,
+                             .sums = tile[AXIS_C] * window_taps(&p->window)};
+    int64_t live = tile[AXIS_C];
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        struct lattice lattice = lattice_of(&p->window, axis, tile[axis]);
+        int taps = p->window.taps[axis];
+        n.patches *= patches_along(p, axis, &lattice);
+        n.outputs *= lattice.outputs;
+        n.loads *= min64(lattice.points, (int64_t)lattice.outputs * taps);
+        n.row = lattice.points;
+        live *= axis == AXIS_H ? min64(tile[axis], ceil_div(taps, lattice.step)) : tile[axis];
+    }
+    int64_t in_flight = (2 * n.row + tile[AXIS_W]) * words(tile[AXIS_C], p->x.type);
+    n.registers = (int)(words(n.sums + live, sum_type(p->math)) + in_flight + 32);
+    return n;
+}
+
+static int64_t channel_tiles(const struct conv_problem *p, const struct window_block *block)
+{
+    return ceil_div(p->y.extent[AXIS_C], (int64_t)block->lanes * block->channels);
+}
+
+static int table_bytes(const struct conv_problem *p, const struct window_block *block)
+{
+    return block->channels * (int)window_taps(&p->window) * window_sum_pitch(block) *
+           ptx_type_size(sum_type(p->math));
+}
+
+static double estimate(const struct conv_problem *p, const struct window_config *c,
+                       const struct patch_counts *n, const ptx_target *target)
+{
+    const struct window_block *block = &c->block;
+    int size = ptx_type_size(p->x.type), vector = block->channels * size;
+    double loads = (double)(n->loads + n->outputs), run = vector * block->lanes;
+    double issued = (double)(n->sums * n->outputs) * 128 / fma_rate(target->sm, sum_type(p->math)) +
+                    loads * (2.0 + (size == 2 ? block->channels : 0)) + 30;
+    double lines = loads * at_least(32.0 * vector / (run < 128 ? run : 128), 1.5);
+    double turns = (double)ceil_div(n->patches, (int64_t)c->parts * block->walkers);
+    int64_t blocks = ceil_div(c->parts * channel_tiles(p, block), target->sm_count);
+    double busy =
+        (double)blocks * turns * window_threads(block) / 32 * overlapped(issued / 3.4, lines);
+    double waiting = (double)ceil_div(blocks, block->resident) * turns * (900 + 2 * issued);
+    double loaded = (double)(n->patches * p->y.extent[AXIS_C] * size) * loads;
+    double memory =
+        memory_us(target, (0.85 * conv_bytes_touched(p) + 0.05 * loaded) * (1 + 10 / run));
+    double ending = 500 + 6.0 * block->walkers + (double)(blocks * table_bytes(p, block)) / 50;
+    return 1 + overlapped(memory, overlapped(busy, waiting) / CLOCKS_PER_US) +
+           ending / CLOCKS_PER_US + parts_us(p, target, c->parts);
+}
+
+/* Offers a full GPU, and a plan without parts. */
+static void list_parts(const struct conv_problem *p, struct window_config c,
+                       const struct patch_counts *n, struct choices *choices)
+{
+    struct window_block *block = &c.block;
+    struct deal deal = {ceil_div(n->patches, block->walkers), n->outputs, channel_tiles(p, block)};
+    block->resident = resident_blocks(choices->target, window_threads(block), n->registers,
+                                      table_bytes(p, block));
+    for (int blocks = block->resident; blocks >= 0 && block->resident; blocks -= block->resident) {
+        c.parts = (int32_t)count_parts(p, choices, deal, blocks);
+        if (c.parts)
+            offer(choices, &c, sizeof c, estimate(p, &c, n, choices->target));
+    }
+}
+
+/* A block with few channels has few parts to add, and one with many reads long runs. */
+static void list_blocks(const struct conv_problem *p, struct window_config c,
+                        struct choices *choices)
+{
+    struct patch_counts n = count_patch(p, c.tile);
+    if (n.sums * n.outputs > MAX_PRODUCTS || n.row > LATTICE_MAX_ROW || n.registers > 240 ||
+        n.patches > 1 << 30)
+        return;
+    int64_t lanes = p->y.extent[AXIS_C] / c.tile[AXIS_C];
+    int in_sector = SECTOR_BYTES / (c.tile[AXIS_C] * ptx_type_size(p->y.type));
+    for (int most = in_sector; most <= THREADS / 4 && c.block.lanes < lanes; most *= 4) {
+        int64_t even = round_up(ceil_div(lanes, ceil_div(lanes, most)), in_sector);
+        c.block = (struct window_block){c.tile[AXIS_C], (int32_t)min64(even, lanes)};
+        c.block.walkers = THREADS / c.block.lanes;
+        list_parts(p, c, &n, choices);
+    }
+}
+
+/* Whether a patch of this length wastes little of an axis of dy. */
+static bool suits(const struct conv_problem *p, int axis, int length, bool specialize)
+{
+    int64_t size = p->y.extent[axis];
+    return length <= size && (specialize ? 7 * round_up(size, length) <= 8 * size : length != 7);
+}
+
+static void list_patches(const struct conv_problem *p, int channels, struct choices *choices)
+{
+    static const int lengths[] = {1, 2, 4, 7, 8};
+    for (int h = 0; h < COUNT_OF(lengths); h++)
+        for (int w = 0; w < COUNT_OF(lengths); w++)
+            if (suits(p, AXIS_H, lengths[h], choices->specialize) &&
+                suits(p, AXIS_W, lengths[w], choices->specialize))
+                list_blocks(p, (struct window_config){{1, channels, 1, lengths[h], lengths[w]}},
+                            choices);
+}
+
+static const char *list(const struct conv_problem *p, struct choices *choices)
+{
+    int64_t taps = window_taps(&p->window), multiplier = conv_group_outputs(p);
+    if (p->w.extent[AXIS_C] != 1 || !view_is_contiguous(&p->x, AXIS_C) ||
+        !view_is_contiguous(&p->y, AXIS_C))
+        return "one input channel in a group, and channels last";
+    if (taps > WINDOW_GRADIENT_MAX_SUMS || !conv_has_modest_axes(p))
+        return "a filter that fits in registers, and axes below 2^30";
+    for (int channels = view_vector(&p->y, AXIS_C); channels >= 1; channels /= 2)
+        if (channels * taps <= WINDOW_GRADIENT_MAX_SUMS &&
+            (multiplier % channels == 0 ||
+             (channels % multiplier == 0 && channels / multiplier <= view_vector(&p->x, AXIS_C))))
+            list_patches(p, channels, choices);
+    return "more workspace, or a smaller filter";
+}
+
+static void describe(const void *config, char *text, size_t size)
+{
+    const struct window_config *c = config;
+    snprintf(text, size, "patch %dx%d, channels %d, %dx%d threads, %d parts", c->tile[AXIS_H],
+             c->tile[AXIS_W], c->tile[AXIS_C], c->block.walkers, c->block.lanes, c->parts);
+}
+
+static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
+{
+    const struct window_config *c = config;
+    struct partial_filters parts = parts_like_result(p, c->parts);
+    struct window_gradient spec = {
+        .window = p->window,
+        .epilogue = parts_epilogue(p, &parts),
+        .block = c->block,
+        .sum = sum_type(p->math),
+        .multiplier = (int32_t)conv_group_outputs(p),
+        .channel_tiles = (int32_t)channel_tiles(p, &c->block),
+        .strict = p->strict,
+    };
+    int32_t overhang[AXES] = {0};
+    lay_out_lattices(p, c->tile, recipe->specialize, spec.lattice);
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        overhang[axis] = c->tile[axis] * spec.lattice[axis].gap;
+    struct step *step = recipe_add(recipe, generate_window_gradient, &spec, sizeof spec,
+                                   conv_name(p, "depthwise_wgrad").text);
+    step_gradient_inputs(step, p, overhang);
+    step_lattices(step, p, spec.lattice);
+    step_size(step, "patches", PTX_U32, count_patch(p, c->tile).patches);
+    step_size(step, "walkers", PTX_U32, (int64_t)c->parts * c->block.walkers);
+    step_launch(step, (int64_t)c->parts * spec.channel_tiles, window_threads(&c->block),
+                table_bytes(p, &c->block));
+    finish_gradient(step, p, parts, recipe);
+}
+
+const struct conv_engine wgrad_window_engine = {
+    "wgrad_window", PTX_CONV_DIRECT, list, describe, append, .takes_pad_modes = true};

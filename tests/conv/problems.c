@@ -6,11 +6,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const struct conv_engine *const *const tables[] = {
-    [PTX_CONV_FORWARD] = conv_engines,
-    [PTX_CONV_DATA_GRADIENT] = dgrad_engines,
-    [PTX_CONV_WEIGHT_GRADIENT] = wgrad_engines,
-    [PTX_CONV_BIAS_GRADIENT] = bgrad_engines,
+/* The forward engines also serve the data gradient. */
+static const struct {
+    const struct conv_engine *const *engines;
+    ptx_conv_pass pass;
+} tables[] = {
+    {conv_engines, PTX_CONV_FORWARD},        {conv_engines, PTX_CONV_DATA_GRADIENT},
+    {dgrad_engines, PTX_CONV_DATA_GRADIENT}, {wgrad_engines, PTX_CONV_WEIGHT_GRADIENT},
+    {bgrad_engines, PTX_CONV_BIAS_GRADIENT},
 };
 
 ptx_conv_desc problem(int64_t batch, int64_t in_channels, ptx_dims in, int64_t out_channels,
@@ -128,17 +131,34 @@ static bool adapt(const ptx_target *target, ptx_conv_desc *desc)
     return false;
 }
 
+static int list_rows(struct table_row rows[MAX_ENGINES])
+{
+    int count = 0;
+    for (int i = 0; i < COUNT_OF(tables); i++)
+        for (const struct conv_engine *const *engine = tables[i].engines; *engine; engine++) {
+            assert_true(count < MAX_ENGINES);
+            rows[count++] = (struct table_row){(*engine)->name, tables[i].pass};
+        }
+    return count;
+}
+
+/* A transposed convolution and its data gradient are a plain one's the other way round. */
+static ptx_conv_pass plain_pass(const ptx_conv_desc *desc)
+{
+    bool swaps = desc->flags & PTX_CONV_TRANSPOSED && desc->pass <= PTX_CONV_DATA_GRADIENT;
+    return (ptx_conv_pass)(swaps ? PTX_CONV_DATA_GRADIENT - desc->pass : desc->pass);
+}
+
 struct ways ways_of(const ptx_handle *handle, const ptx_conv_desc *desc)
 {
     struct ways ways = {0};
-    const struct conv_engine *const *engines = tables[desc->pass];
-    for (int i = 0; engines[i / 2]; i++) {
-        assert_true(ways.count < COUNT_OF(ways.at));
+    struct table_row rows[MAX_ENGINES];
+    for (int i = 0, count = list_rows(rows); i < 2 * count; i++) {
         ptx_conv_desc *way = &ways.at[ways.count];
         *way = *desc;
-        way->engine = engines[i / 2]->name;
+        way->engine = rows[i / 2].engine;
         way->flags |= i % 2 ? PTX_CONV_SPECIALIZE : 0;
-        ways.count += adapt(ptx_handle_target(handle), way);
+        ways.count += rows[i / 2].pass == plain_pass(desc) && adapt(ptx_handle_target(handle), way);
     }
     assert_true(ways.count >= 2);
     return ways;
@@ -148,16 +168,9 @@ int run_for_each_engine(CMUnitTestFunction test, const char *shard)
 {
     struct CMUnitTest tests[MAX_ENGINES];
     struct table_row rows[MAX_ENGINES];
-    int count = 0;
-    for (int pass = 0; pass < COUNT_OF(tables); pass++)
-        for (const struct conv_engine *const *engine = tables[pass]; *engine; engine++) {
-            if (count == MAX_ENGINES)
-                return EXIT_FAILURE;
-            rows[count] = (struct table_row){(*engine)->name, (ptx_conv_pass)pass};
-            tests[count] =
-                (struct CMUnitTest){(*engine)->name, test, .initial_state = &rows[count]};
-            count++;
-        }
+    int count = list_rows(rows);
+    for (int i = 0; i < count; i++)
+        tests[i] = (struct CMUnitTest){rows[i].engine, test, .initial_state = &rows[i]};
     return run_shard(tests, count, shard);
 }
 

@@ -6,7 +6,7 @@
 #include "check/check.h"
 #include "support/shard.h"
 
-enum { MAX_ENGINES = 64 };
+enum { MAX_ENGINES = 80 };
 
 /* The defaults with these sizes: f32, NCHW, stride 1, no padding, one group. */
 ptx_conv_desc problem(int64_t batch, int64_t in_channels, ptx_dims in, int64_t out_channels,

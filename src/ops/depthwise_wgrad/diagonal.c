@@ -29,23 +29,38 @@ static int count_blocks(const struct planes *s)
     return (int)ceil_div(planes_reach(s, AXIS_W), BLOCK);
 }
 
-static int sum_registers(const struct planes *s)
+/* If the taps reach only the first half of the last block, its second half takes the same columns
+ * from so many filter rows further down. */
+static int rows_folded(const struct planes *s, int block)
 {
-    return 4 * s->shape.piece[AXIS_H] * count_blocks(s);
+    return planes_reach(s, AXIS_W) <= block * BLOCK + MATRIX ? s->shape.piece[AXIS_H] / 2 : 0;
 }
 
-static const ptx_var *sums_of(const struct planes_thread *k, int channel, int filter_row, int block)
+/* The sets of four sums that a block has. */
+static int rows_of(const struct planes *s, int block)
 {
-    int row = channel * k->s->shape.piece[AXIS_H] + filter_row;
-    return &k->sums[(ptrdiff_t)4 * (row * count_blocks(k->s) + block)];
+    return s->shape.piece[AXIS_H] - rows_folded(s, block);
+}
+
+static int sum_registers(const struct planes *s)
+{
+    int last = count_blocks(s) - 1;
+    return 4 * (last * s->shape.piece[AXIS_H] + rows_of(s, last));
+}
+
+static const ptx_var *sums_of(const struct planes_thread *k, int channel, int block, int row)
+{
+    return &k->sums[channel * sum_registers(k->s) + 4 * (block * k->s->shape.piece[AXIS_H] + row)];
 }
 
 /* Patches past the tile's last repeat it. */
 static struct plane_patch patch_from(const struct planes_thread *k, int channel, ptx_val first,
                                      ptx_val index)
 {
-    ptx_val last = ptx_int(planes_patches(&k->s->shape) - 1);
-    return plane_patch_at(k, channel, ptx_min(k->b, ptx_add(k->b, first, index), last));
+    int patches = planes_patches(&k->s->shape);
+    index = ptx_add(k->b, first, index);
+    return plane_patch_at(k, channel,
+                          patches % PATCHES ? ptx_min(k->b, index, ptx_int(patches - 1)) : index);
 }
 
 /* A word of a fragment of dy holds two patches. This keeps those that the tile has. */
@@ -76,13 +91,15 @@ static ptx_val load_dy(const struct planes_thread *k, int channel, ptx_val first
 }
 
 /* The four matrices are the block's two halves for eight patches, then for the other eight. */
-static ptx_val load_x(const struct planes_thread *k, int channel, ptx_val first, int offset)
+static ptx_val load_x(const struct planes_thread *k, int channel, ptx_val first, int block, int row)
 {
     ptx_builder *b = k->b;
-    ptx_val matrix = k->lane, row = split_by(b, &matrix, MATRIX), half = split_by(b, &matrix, 2);
-    ptx_ptr patch = patch_from(k, channel, first, ptx_mad(b, matrix, ptx_int(MATRIX), row)).x;
-    patch = ptx_at(b, patch, ptx_mul(b, half, ptx_int(MATRIX)));
-    return ptx_ldmatrix(b, ptx_at(b, patch, ptx_int(offset)), 4, true);
+    int64_t pitch = k->s->x.box.pitch[AXIS_H];
+    int64_t down = pitch * rows_folded(k->s, block) * k->s->window.dilation[AXIS_H];
+    ptx_val matrix = k->lane, line = split_by(b, &matrix, MATRIX), half = split_by(b, &matrix, 2);
+    ptx_ptr patch = patch_from(k, channel, first, ptx_mad(b, matrix, ptx_int(MATRIX), line)).x;
+    patch = ptx_at(b, patch, ptx_mul(b, half, ptx_int(down ? down : MATRIX)));
+    return ptx_ldmatrix(b, ptx_at(b, patch, ptx_int(row * pitch + block * BLOCK)), 4, true);
 }
 
 static void multiply_block(const struct planes_thread *k, int channel, ptx_val first,
@@ -92,11 +109,11 @@ static void multiply_block(const struct planes_thread *k, int channel, ptx_val f
     ptx_val x = {0};
     for (int output = 0; output < s->shape.patch[AXIS_H]; output++) {
         int tap = planes_tap_between(s, output, row);
-        if (tap < 0)
+        if (tap < 0 || tap >= rows_of(s, block))
             continue;
         if (!ptx_type_of(x))
-            x = load_x(k, channel, first, row * s->x.box.pitch[AXIS_H] + block * BLOCK);
-        ptx_mma(k->b, s->math, sums_of(k, channel, tap, block), x, dy[output]);
+            x = load_x(k, channel, first, block, row);
+        ptx_mma(k->b, s->math, sums_of(k, channel, block, tap), x, dy[output]);
     }
 }
 
@@ -115,25 +132,35 @@ static void multiply(const struct planes_thread *k, ptx_val first)
         }
 }
 
-/* One of a thread's four entries of a block goes to the tap on whose diagonal it lies, if any, and
- * there to the slot of its column of dy. */
+/* Hands in one of a thread's four entries of a block, for every row and channel. */
+static void hand_in_rows(const struct planes_thread *k, ptx_ptr slot, int block, int entry)
+{
+    const struct planes *s = k->s;
+    const int32_t *piece = s->shape.piece;
+    int rows = rows_of(s, block), down = entry / 2 * rows_folded(s, block);
+    int64_t pitch = (int64_t)piece[AXIS_W] * planes_slot_pitch(&s->shape);
+    for (int channel = 0; channel < piece[AXIS_C]; channel++)
+        for (int row = down ? rows - down : 0; row < rows; row++)
+            ptx_store(k->b,
+                      ptx_at(k->b, slot, ptx_int((channel * piece[AXIS_H] + row + down) * pitch)),
+                      ptx_get(k->b, sums_of(k, channel, block, row)[entry]));
+}
+
+/* An entry goes to the tap on whose diagonal it lies, if any, in the slot of its column of dy. */
 static void hand_in_entry(const struct planes_thread *k, ptx_ptr slots, int block, int entry)
 {
     ptx_builder *b = k->b;
     const struct planes *s = k->s;
-    const int32_t *piece = s->shape.piece;
-    int pitch = planes_slot_pitch(&s->shape), dilation = s->window.dilation[AXIS_W];
+    int dilation = s->window.dilation[AXIS_W];
     ptx_val m = k->lane, n = ptx_mad(b, split_by(b, &m, 4), ptx_int(2), ptx_int(entry % 2));
-    m = ptx_add(b, m, ptx_int(block * BLOCK + entry / 2 * MATRIX));
-    ptx_val past =
+    m = ptx_add(b, m, ptx_int(block * BLOCK + (rows_folded(s, block) ? 0 : entry / 2 * MATRIX)));
+    ptx_val tap =
         ptx_sub(b, m, ptx_mad(b, n, ptx_int(s->window.stride[AXIS_W]), ptx_int(s->shift)));
-    ptx_val is_tap = ptx_and(b, ptx_lt(b, past, ptx_int((int64_t)piece[AXIS_W] * dilation)),
-                             ptx_eq(b, ptx_rem(b, past, ptx_int(dilation)), ptx_int(0)));
-    ptx_ptr slot =
-        ptx_at(b, slots, ptx_mad(b, ptx_div(b, past, ptx_int(dilation)), ptx_int(pitch), n));
-    for (int row = 0; row < piece[AXIS_C] * piece[AXIS_H]; row++)
-        ptx_store_if(b, is_tap, ptx_at(b, slot, ptx_int((int64_t)row * piece[AXIS_W] * pitch)),
-                     ptx_get(b, sums_of(k, 0, row, block)[entry]));
+    ptx_val is_reached = ptx_lt(b, tap, ptx_int((int64_t)s->shape.piece[AXIS_W] * dilation));
+    ptx_if(b, ptx_and(b, is_reached, ptx_eq(b, split_by(b, &tap, dilation), ptx_int(0))));
+    hand_in_rows(k, ptx_at(b, slots, ptx_mad(b, tap, ptx_int(planes_slot_pitch(&s->shape)), n)),
+                 block, entry);
+    ptx_end_if(b);
 }
 
 static void hand_in(const struct planes_thread *k, ptx_ptr slots)
@@ -154,7 +181,7 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
 static struct planes_work count_work(const struct planes *s)
 {
     int rows = s->shape.patch[AXIS_H], taps = s->shape.piece[AXIS_H];
-    int products = rows * taps * count_blocks(s);
+    int products = rows * sum_registers(s) / 4;
     double loads = (double)min64(planes_reach(s, AXIS_H), (int64_t)rows * taps) * count_blocks(s);
     double conflicts = (double)min64(lowest_bit(s->window.stride[AXIS_W]), MATRIX);
     bool fits = rows <= MAX_ROWS && products * s->shape.piece[AXIS_C] <= MAX_PRODUCTS;
@@ -190,5 +217,5 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     planes_append(p, &kernel, config, recipe);
 }
 
-const struct conv_engine wgrad_diagonal_engine = {"wgrad_diagonal", PTX_CONV_DIRECT, list,
-                                                  planes_describe, append};
+const struct conv_engine wgrad_diagonal_engine = {
+    "wgrad_diagonal", PTX_CONV_DIRECT, list, planes_describe, append, .takes_pad_modes = true};

@@ -87,13 +87,16 @@ struct plane_patch plane_patch_at(const struct planes_thread *k, int channel, pt
     ptx_builder *b = k->b;
     const struct planes *s = k->s;
     struct plane_patch patch;
+    int left = planes_patches(&s->shape);
     ptx_val out[AXES] = {[AXIS_C] = ptx_add(b, k->job[AXIS_C], ptx_int(channel))};
     ptx_val in[AXES] = {[AXIS_C] = input_channel(k, out[AXIS_C])};
     for (int i = 0; i < COUNT_OF(inner_first); i++) {
         int axis = inner_first[i];
         ptx_val tap = axis == AXIS_N ? ptx_u32(0) : k->job[axis];
-        out[axis] =
-            ptx_mul(b, split_by(b, &index, s->shape.patches[axis]), ptx_int(s->shape.patch[axis]));
+        int count = s->shape.patches[axis];
+        ptx_val along = count > 1 && count == left ? index : split_by(b, &index, count);
+        left /= count;
+        out[axis] = ptx_mul(b, along, ptx_int(s->shape.patch[axis]));
         in[axis] = ptx_mad(b, out[axis], ptx_int(s->window.stride[axis]),
                            ptx_mul(b, tap, ptx_int(s->window.dilation[axis])));
     }
@@ -181,6 +184,7 @@ void generate_planes(ptx_builder *b, const struct planes *s, const struct signat
     take_job(&w);
     struct box x = planes_copied(&s->x), dy = planes_copied(&s->dy);
     stream_open(&w.x, b, &x, arg_tensor(b, args, "x"));
+    w.x.pad_modes = s->pad_modes;
     stream_open(&w.dy, b, &dy, w.k.dy);
     for (int i = 0; i < multiplier.sums; i++)
         w.k.sums[i] = ptx_var_new(b, ptx_zero(sum_type(s->math)));

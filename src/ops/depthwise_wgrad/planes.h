@@ -40,6 +40,7 @@ struct planes {
     struct window window;
     struct epilogue epilogue;
     struct operand x, dy;
+    ptx_pad_mode pad_modes[AXES];
     ptx_type math;
     int32_t multiplier, strict;
     int32_t shift;                             /* the column of x under a tile's first tap */

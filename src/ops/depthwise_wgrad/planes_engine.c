@@ -1,6 +1,7 @@
 /* The frame's side of an engine: cutting the filter into pieces and dy into tiles, laying those
  * out, and costing them. */
 #include "base/util.h"
+#include "ops/conv/padding.h"
 #include "ops/depthwise/frame.h"
 #include "ops/depthwise_wgrad/planes.h"
 
@@ -61,7 +62,7 @@ static void share_copy(const struct search *f, struct operand *operand, const st
 {
     for (int axis = 0; axis < AXES; axis++) {
         int64_t unit = operand->box.unit[axis], end = round_up(operand->span[axis], unit), lead = 0;
-        if (is_whole(f, axis)) {
+        if (is_whole(f, axis) && (operand != &f->s.x || f->s.pad_modes[axis] == PTX_PAD_ZEROS)) {
             lead = min64(round_down(max64(start[axis], 0), unit), end - unit);
             end = min64(end, start[axis] + known_size(view->extent[axis], axis, f->specialize));
         }
@@ -293,6 +294,8 @@ static void grow_tile(struct search *f, int64_t budget)
         shape->patches[axis] = balanced(patches_needed(f, axis), i ? budget : across);
         budget /= shape->patches[axis];
     }
+    if (planes_patches(shape) == shape->patches[AXIS_W] && shape->patches[AXIS_W] > row)
+        shape->patches[AXIS_W] = (int32_t)round_up(shape->patches[AXIS_W], f->kernel->group);
 }
 
 /* Tiles give each thread so many bytes to fetch, in whole rounds of patches. */
@@ -369,11 +372,13 @@ static void list_blocks(struct search *f)
 static struct search start_search(const struct conv_problem *p, const struct planes_kernel *kernel,
                                   bool specialize)
 {
-    return (struct search){p, kernel, specialize,
-                           .s = {.window = p->window,
-                                 .math = p->math,
-                                 .multiplier = (int32_t)conv_group_outputs(p),
-                                 .strict = p->strict}};
+    struct search f = {p, kernel, specialize,
+                       .s = {.window = p->window,
+                             .math = p->math,
+                             .multiplier = (int32_t)conv_group_outputs(p),
+                             .strict = p->strict}};
+    list_pad_modes(p, f.s.pad_modes);
+    return f;
 }
 
 /* Narrower loads let the box start nearer the first tap, which can save sums. */
@@ -387,7 +392,8 @@ const char *planes_list(const struct conv_problem *p, const struct planes_kernel
     f.choices = choices;
     f.s.shape =
         (struct planes_shape){{1, 1, 1, 1, width}, .piece = {1, 1, 1, 1, p->window.taps[AXIS_W]}};
-    int widest = view_vector(&p->x, box_vector_axis(&p->x)), fewest = INT32_MAX;
+    int axis = box_vector_axis(&p->x), fewest = INT32_MAX;
+    int widest = f.s.pad_modes[axis] == PTX_PAD_ZEROS ? view_vector(&p->x, axis) : 1;
     for (int vector = widest; vector >= min64(widest, 2); vector /= 2) {
         set_vector(&f, vector);
         f.s.shape.piece[AXIS_H] = 1;

@@ -157,5 +157,5 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     planes_append(p, &kernel, config, recipe);
 }
 
-const struct conv_engine wgrad_tiled_engine = {"wgrad_tiled", PTX_CONV_DIRECT, list,
-                                               planes_describe, append};
+const struct conv_engine wgrad_tiled_engine = {
+    "wgrad_tiled", PTX_CONV_DIRECT, list, planes_describe, append, .takes_pad_modes = true};

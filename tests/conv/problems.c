@@ -215,3 +215,31 @@ void assert_right_on_hopper(ptx_conv_desc desc, int sm_count, enum check_data da
     check_fixture_destroy(fixture);
     ptx_handle_destroy(handle);
 }
+
+static void assert_config_right(ptx_handle *handle, const ptx_target *target,
+                                const ptx_conv_desc *desc, struct check_fixture *fixture)
+{
+    ptx_plan *plan;
+    struct check_result result;
+    assert_ok(conv_plan_among(conv_engines, handle, target, desc, &plan));
+    assert_ok(check_plan(fixture, plan, &result));
+    ptx_plan_destroy(plan);
+    if (!result.passed) {
+        print_command("check", desc, target->sm);
+        fail_msg("on %d SMs: %s", target->sm_count, result.message);
+    }
+}
+
+void assert_extremes_right(ptx_handle *handle, ptx_conv_desc desc, int sm_count)
+{
+    ptx_target target = *ptx_handle_target(handle);
+    struct check_options options = {.data = CHECK_SMALL_INTEGERS};
+    struct check_fixture *fixture;
+    target.sm_count = sm_count;
+    desc.config = 0;
+    assert_ok(conv_fixture_create(handle, &desc, &options, &fixture));
+    assert_config_right(handle, &target, &desc, fixture);
+    desc.config = count_candidates(&target, &desc) - 1;
+    assert_config_right(handle, &target, &desc, fixture);
+    check_fixture_destroy(fixture);
+}

@@ -50,4 +50,7 @@ void assert_right_every_way(ptx_handle *handle, const ptx_conv_desc *desc, enum 
 /* The same for every config of the descriptor's engine, planned for an sm_90 with this many SMs. */
 void assert_right_on_hopper(ptx_conv_desc desc, int sm_count, enum check_data data);
 
+/* Checks the engine's best config and its worst, which differ the most, on so many SMs. */
+void assert_extremes_right(ptx_handle *handle, ptx_conv_desc desc, int sm_count);
+
 #endif

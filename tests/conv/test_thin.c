@@ -1,39 +1,13 @@
 /* The edges of the thin engines' tiles, jobs, steps and chunks. One SM makes every block walk. */
 #include "conv/problems.h"
-#include "ops/conv/engine.h"
 
-static void assert_config_right(ptx_handle *handle, const ptx_target *target,
-                                const ptx_conv_desc *desc, struct check_fixture *fixture)
-{
-    ptx_plan *plan;
-    struct check_result result;
-    assert_ok(conv_plan_among(conv_engines, handle, target, desc, &plan));
-    assert_ok(check_plan(fixture, plan, &result));
-    ptx_plan_destroy(plan);
-    if (!result.passed) {
-        print_command("check", desc, target->sm);
-        fail_msg("on one SM: %s", result.message);
-    }
-}
-
-/* Checks the best config and the worst, which differ the most, in both layouts. */
 static void assert_engine_right(ptx_handle *handle, const char *engine, ptx_conv_desc desc)
 {
-    ptx_target target = *ptx_handle_target(handle);
-    struct check_options options = {.data = CHECK_SMALL_INTEGERS};
-    target.sm_count = 1;
     desc.engine = engine;
     desc.dtype = PTX_F16;
     desc.flags |= PTX_CONV_BIAS;
-    for (desc.layout = PTX_NCHW; desc.layout <= PTX_NHWC; desc.layout++) {
-        struct check_fixture *fixture;
-        desc.config = 0;
-        assert_ok(conv_fixture_create(handle, &desc, &options, &fixture));
-        assert_config_right(handle, &target, &desc, fixture);
-        desc.config = count_candidates(&target, &desc) - 1;
-        assert_config_right(handle, &target, &desc, fixture);
-        check_fixture_destroy(fixture);
-    }
+    for (desc.layout = PTX_NCHW; desc.layout <= PTX_NHWC; desc.layout++)
+        assert_extremes_right(handle, desc, 1);
 }
 
 static ptx_conv_desc grouped(int64_t groups, int64_t inputs, int64_t outputs)

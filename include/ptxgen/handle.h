@@ -23,8 +23,9 @@ typedef struct ptx_handle_options {
      * NULL: $PTXGEN_TUNING; "": results last only as long as the handle. */
     const char *tuning_file;
 
-    /* Past this many kernels, those that nothing holds are unloaded, least recently used first;
-     * default 1024. One that was launched in a graph capture stays for the handle's life. */
+    /* How many kernels stay loaded while no plan or caller holds them; default 1024. Past that, the
+     * least recently used is unloaded, which waits for the GPU. A kernel that was launched in a
+     * graph capture stays for the handle's life. */
     int32_t cache_limit;
 
     /* 1: compile every kernel through the driver's linker, during which other threads can launch.

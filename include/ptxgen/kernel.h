@@ -28,7 +28,7 @@ PTX_API ptx_status ptx_kernel_get(ptx_handle *handle, const char *name, ptx_buil
 PTX_API ptx_status ptx_kernel_get_text(ptx_handle *handle, const char *name, const char *ptx,
                                        ptx_kernel **kernel);
 
-/* The kernel stays cached. NULL is ignored. */
+/* The kernel stays cached, within the handle's cache_limit. NULL is ignored. */
 PTX_API void ptx_kernel_release(ptx_kernel *kernel);
 
 /* A TMA descriptor, passed to a kernel by value. */

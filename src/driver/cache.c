@@ -1,4 +1,4 @@
-/* The kernel cache: a search tree under one lock, which is never held during a compile.
+/* The kernel cache: a search tree under one lock, which is never held during a driver call.
  *
  * A miss leaves an unready kernel in the tree, and other threads that want it wait. If its compile
  * fails it is removed, and the next of them tries for itself and gets a message of its own.
@@ -25,9 +25,12 @@ static void free_kernel(void *node)
     free(kernel);
 }
 
-void cache_init(struct cache *cache)
+void cache_init(struct cache *cache, int idle_limit)
 {
-    *cache = (struct cache){.lock = PTHREAD_MUTEX_INITIALIZER, .settled = PTHREAD_COND_INITIALIZER};
+    *cache = (struct cache){.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .settled = PTHREAD_COND_INITIALIZER,
+                            .idle_limit = idle_limit};
+    TAILQ_INIT(&cache->idle);
 }
 
 void cache_destroy(struct cache *cache)
@@ -48,7 +51,7 @@ static ptx_status insert_unready(struct cache *cache, const struct kernel_key *k
 {
     ptx_kernel *kernel = malloc(sizeof *kernel);
     if (kernel)
-        *kernel = (ptx_kernel){.key = *key, .compiler = pthread_self()};
+        *kernel = (ptx_kernel){.key = *key, .compiler = pthread_self(), .holders = 1};
     if (!kernel || !tsearch(kernel, &cache->tree, compare_keys)) {
         free(kernel);
         return FAIL(PTX_ERROR_NO_MEMORY, "no host memory for kernel %s", key->name);
@@ -56,6 +59,17 @@ static ptx_status insert_unready(struct cache *cache, const struct kernel_key *k
     cache->misses++;
     *inserted = kernel;
     return PTX_OK;
+}
+
+static bool is_idle(const ptx_kernel *kernel)
+{
+    return !kernel->holders && !kernel->is_captured;
+}
+
+static void leave_idle_list(struct cache *cache, ptx_kernel *kernel)
+{
+    TAILQ_REMOVE(&cache->idle, kernel, idle_link);
+    cache->idle_count--;
 }
 
 static ptx_status claim_locked(struct cache *cache, const struct kernel_key *key,
@@ -69,6 +83,9 @@ static ptx_status claim_locked(struct cache *cache, const struct kernel_key *key
     }
     if (!*kernel)
         return insert_unready(cache, key, kernel);
+    if (is_idle(*kernel))
+        leave_idle_list(cache, *kernel);
+    (*kernel)->holders++;
     cache->hits++;
     return PTX_OK;
 }
@@ -92,6 +109,24 @@ void cache_settle(struct cache *cache, ptx_kernel *kernel, bool loaded)
     pthread_mutex_unlock(&cache->lock);
     if (!loaded)
         free_kernel(kernel);
+}
+
+ptx_kernel *cache_release(struct cache *cache, ptx_kernel *kernel)
+{
+    pthread_mutex_lock(&cache->lock);
+    kernel->holders--;
+    if (is_idle(kernel)) {
+        TAILQ_INSERT_TAIL(&cache->idle, kernel, idle_link);
+        cache->idle_count++;
+    }
+    ptx_kernel *evicted = cache->idle_count > cache->idle_limit ? TAILQ_FIRST(&cache->idle) : NULL;
+    if (evicted) {
+        leave_idle_list(cache, evicted);
+        tdelete(evicted, &cache->tree, compare_keys);
+        cache->size--;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return evicted;
 }
 
 bool cache_has(struct cache *cache, const struct kernel_key *key)

@@ -1,8 +1,10 @@
-/* A handle's kernels, by name. A kernel keeps its address until the cache is destroyed. */
+/* A handle's kernels, by name. A kernel keeps its address while it is held. */
 #ifndef PTXGEN_DRIVER_CACHE_H
 #define PTXGEN_DRIVER_CACHE_H
 
 #include "driver/module.h"
+
+#include <sys/queue.h>
 
 struct kernel_key {
     bool is_builtin;
@@ -13,6 +15,9 @@ struct ptx_kernel {
     struct kernel_key key; /* first, so that the tree can compare a kernel with a bare key */
     bool is_ready;
     pthread_t compiler; /* the thread that is making it ready */
+    long holders;
+    atomic_bool is_captured; /* a graph may launch it at any time, so it is never idle */
+    TAILQ_ENTRY(ptx_kernel) idle_link;
     ptx_handle *handle;
     struct module module;
 };
@@ -21,20 +26,25 @@ struct cache {
     pthread_mutex_t lock;
     pthread_cond_t settled;
     void *tree;
+    TAILQ_HEAD(, ptx_kernel) idle; /* those that nothing holds, least recently used first */
+    int idle_count, idle_limit;
     uint64_t hits, misses, size;
 };
 
-void cache_init(struct cache *cache);
+void cache_init(struct cache *cache, int idle_limit);
 
 /* Unloads every kernel, so the context must be current. */
 void cache_destroy(struct cache *cache);
 
-/* Finds a kernel, waiting for a compile that is under way. On a miss it gives a kernel that is not
+/* Holds a kernel, waiting for a compile that is under way. On a miss it gives a kernel that is not
  * ready: the caller loads its module, and then calls cache_settle whether or not that worked. */
 ptx_status cache_claim(struct cache *cache, const struct kernel_key *key, ptx_kernel **kernel);
 
 /* Publishes a claimed kernel, or frees it. */
 void cache_settle(struct cache *cache, ptx_kernel *kernel, bool loaded);
+
+/* Lets go of a kernel. If one is thereby evicted, it is the caller's to unload and free. */
+ptx_kernel *cache_release(struct cache *cache, ptx_kernel *kernel);
 
 /* Whether the kernel is there or under way. */
 bool cache_has(struct cache *cache, const struct kernel_key *key);

@@ -44,7 +44,8 @@ static ptx_status attach_device(ptx_handle *handle, const struct settings *setti
     TRY(choose_target(&handle->target, &handle->context.facts, settings->sm));
     handle_log(handle, "generating sm_%d code for %s", handle->target.sm,
                handle->context.facts.name);
-    return PTX_OK;
+    return tunings_open(settings->tuning_file, handle->context.facts.name, &handle->target,
+                        &handle->tunings);
 }
 
 static ptx_handle *new_handle(const struct settings *settings)
@@ -54,7 +55,7 @@ static ptx_handle *new_handle(const struct settings *settings)
     if (!handle)
         return NULL;
     atomic_init(&handle->references, 1);
-    cache_init(&handle->cache);
+    cache_init(&handle->cache, settings->cache_limit);
     handle->log = settings->log;
     handle->use_linker = settings->use_linker;
     memcpy(handle->dump_dir, settings->dump_dir, dir_size);
@@ -102,12 +103,18 @@ void ptx_handle_destroy(ptx_handle *handle)
         return;
     unload_kernels(handle);
     context_close(&handle->context);
+    tunings_close(handle->tunings);
     free(handle);
 }
 
 const ptx_target *ptx_handle_target(const ptx_handle *handle)
 {
     return handle ? &handle->target : NULL;
+}
+
+struct tunings *handle_tunings(const ptx_handle *handle)
+{
+    return handle->tunings;
 }
 
 ptx_status ptx_handle_get_info(ptx_handle *handle, ptx_handle_info *info, size_t size)

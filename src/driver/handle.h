@@ -1,9 +1,10 @@
-/* What a handle holds. Only its reference count and its cache change after it is made. */
+/* What a handle holds. Only its reference count, its cache and its tuning results ever change. */
 #ifndef PTXGEN_DRIVER_HANDLE_H
 #define PTXGEN_DRIVER_HANDLE_H
 
 #include "driver/cache.h"
 #include "driver/context.h"
+#include "driver/tunings.h"
 
 #include <stdatomic.h>
 
@@ -12,6 +13,7 @@ struct ptx_handle {
     struct context context;
     ptx_target target;
     struct cache cache;
+    struct tunings *tunings;
     bool log, use_linker;
     char dump_dir[]; /* "": no dumps */
 };

@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -118,8 +119,26 @@ ptx_status builtin_kernel_get(ptx_handle *handle, const struct source *source, p
     return get_kernel(handle, source, true, kernel);
 }
 
+/* Nobody is there to hear of a failure, after which the module lasts as long as its context. */
+static void discard(ptx_kernel *kernel)
+{
+    const struct context *context = &kernel->handle->context;
+    handle_log(kernel->handle, "cache is full: unloading %s", kernel->key.name);
+    bool pushed;
+    bool entered = context_enter(context, &pushed) == PTX_OK;
+    module_unload(&kernel->module);
+    if (entered)
+        context_leave(context, pushed, PTX_OK);
+    free(kernel);
+}
+
 void ptx_kernel_release(ptx_kernel *kernel)
 {
-    if (kernel)
-        ptx_handle_destroy(kernel->handle);
+    if (!kernel)
+        return;
+    ptx_handle *handle = kernel->handle;
+    ptx_kernel *evicted = cache_release(&handle->cache, kernel);
+    if (evicted)
+        discard(evicted);
+    ptx_handle_destroy(handle);
 }

@@ -85,6 +85,16 @@ static cu_result launch_plain(const struct module *module, const ptx_launch *lau
                                                    launch->shared_bytes, stream, values, NULL);
 }
 
+static ptx_status note_capture(ptx_kernel *kernel, cu_stream stream)
+{
+    cu_enum capture = 0;
+    if (!kernel->is_captured)
+        TRY(CALL(kernel->module.context->driver, cuStreamIsCapturing, stream, &capture));
+    if (capture)
+        kernel->is_captured = true;
+    return PTX_OK;
+}
+
 static ptx_status queue(ptx_kernel *kernel, const ptx_launch *launch, const ptx_arg *args,
                         cu_stream stream)
 {
@@ -93,6 +103,7 @@ static ptx_status queue(ptx_kernel *kernel, const ptx_launch *launch, const ptx_
     if (needs_attributes(launch))
         TRY(DRIVER_HAS(driver, cuLaunchKernelEx));
     TRY(module_allow_shared(module, launch->shared_bytes));
+    TRY(note_capture(kernel, stream));
     void *values[MAX_PARAMETERS];
     for (int i = 0; i < module->signature.count; i++)
         values[i] = (void *)args[i].data;

@@ -71,10 +71,21 @@ ptx_status module_load(struct module *module, const struct context *context, con
     return status;
 }
 
+/* The driver waits for the module's kernels. In any mode but the relaxed one, the call would spoil
+ * a graph capture that is under way, and there is no asking whether one is. */
+static void unload_beside_captures(const struct driver *driver, cu_module id)
+{
+    cu_enum mode = CU_CAPTURE_RELAXED;
+    bool is_relaxed = driver->cuThreadExchangeStreamCaptureMode(&mode) == CU_OK;
+    driver->cuModuleUnload(id);
+    if (is_relaxed)
+        driver->cuThreadExchangeStreamCaptureMode(&mode);
+}
+
 void module_unload(struct module *module)
 {
     if (module->id)
-        module->context->driver->cuModuleUnload(module->id);
+        unload_beside_captures(module->context->driver, module->id);
     module->id = NULL;
     signature_free(&module->signature);
 }

@@ -72,6 +72,9 @@ ptx_status settings_read(struct settings *settings, const ptx_handle_options *op
         TRY(sized_read(&given, sizeof given, options, "ptx_handle_options"));
     if (given.device < -1)
         return FAIL(PTX_ERROR_INVALID, "device is %d; it must be -1 or more", given.device);
+    if (given.cache_limit < 0)
+        return FAIL(PTX_ERROR_INVALID, "cache_limit is %d; it must be 0 or more",
+                    given.cache_limit);
     if (given.sm)
         TRY(check_sm("ptx_handle_options", given.sm));
     *settings = (struct settings){
@@ -79,6 +82,8 @@ ptx_status settings_read(struct settings *settings, const ptx_handle_options *op
         .sm = given.sm,
         .log = wants_log(given.log),
         .use_linker = given.use_linker,
+        .cache_limit = given.cache_limit,
+        .tuning_file = given.tuning_file ? given.tuning_file : environment("PTXGEN_TUNING"),
         .dump_dir = given.dump_dir ? given.dump_dir : environment("PTXGEN_DUMP"),
     };
     TRY(read_driver(settings, given.driver));

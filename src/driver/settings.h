@@ -14,7 +14,8 @@ struct settings {
     bool simulator;
     bool log;
     bool use_linker;
-    const char *dump_dir; /* borrowed from the caller or the environment; "": no dumps */
+    int cache_limit;
+    const char *dump_dir, *tuning_file; /* borrowed from the caller or the environment; "": none */
 };
 
 /* `options` may be NULL. */

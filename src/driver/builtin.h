@@ -2,9 +2,8 @@
 #ifndef PTXGEN_DRIVER_BUILTIN_H
 #define PTXGEN_DRIVER_BUILTIN_H
 
+#include <ptxgen/device.h>
 #include <ptxgen/kernel.h>
-
-#include <stdbool.h>
 
 /* While the driver compiles PTX that it was given directly, no thread can launch or compile. Its
  * linker holds no such lock. */
@@ -17,11 +16,19 @@ struct source {
     ptx_build_fn build;
     const void *user;
     enum route route;      /* a handle that uses the linker overrides it */
-    bool builds_on_caller; /* `build` must not run on a thread of ours */
 };
 
 /* ptx_kernel_get, in a name space that callers cannot reach. */
 ptx_status builtin_kernel_get(ptx_handle *handle, const struct source *source, ptx_kernel **kernel);
+
+/* Calls that ptx_device_time captures, and how often their graph is replayed: at most 9 times. */
+struct workload {
+    ptx_timed_fn call;
+    void *user;
+    int calls, replays;
+};
+
+ptx_status time_workload(ptx_handle *handle, const struct workload *work, double *microseconds);
 
 /* Takes a reference, which ptx_handle_destroy gives up. */
 void handle_retain(ptx_handle *handle);

@@ -10,8 +10,9 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
-enum { MOST_WORKERS = 64 };
+enum { MOST_WORKERS = 64, NICENESS = 10 };
 
 struct job {
     struct source source;
@@ -61,12 +62,8 @@ static bool is_known(struct prefetch *prefetch, const char *name)
 
 void prefetch_add(struct prefetch *prefetch, const struct source *source)
 {
-    if (!prefetch || is_known(prefetch, source->name))
-        return;
-    struct job *job = &prefetch->jobs[prefetch->job_count++];
-    *job = (struct job){*source, source->builds_on_caller ? WRITTEN : UNWRITTEN};
-    if (source->builds_on_caller)
-        write_text(job, prefetch->handle->target.sm);
+    if (prefetch && !is_known(prefetch, source->name))
+        prefetch->jobs[prefetch->job_count++] = (struct job){*source, UNWRITTEN};
 }
 
 static struct job *most_urgent(struct prefetch *prefetch)
@@ -84,6 +81,8 @@ static struct job *most_urgent(struct prefetch *prefetch)
 static void *work(void *user)
 {
     struct prefetch *prefetch = user;
+    /* On Linux this is the one thread's priority. Threads that launch then get a core at once. */
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
     pthread_mutex_lock(&prefetch->lock);
     for (struct job *job; !prefetch->is_ending && (job = most_urgent(prefetch));) {
         bool is_written = job->stage == WRITTEN;

@@ -1,5 +1,6 @@
 /* Times device work by replaying a CUDA graph of many calls, which leaves the host's share out. */
 #include "base/error.h"
+#include "base/util.h"
 #include "driver/handle.h"
 
 #include <ptxgen/device.h>
@@ -7,12 +8,6 @@
 #include <stdlib.h>
 
 enum { REPLAYS = 9, SLOW_REPLAYS = 3, SLOW_MS = 100 };
-
-struct workload {
-    ptx_timed_fn call;
-    void *user;
-    int calls;
-};
 
 /* Each member is null until it has been created. */
 struct stopwatch {
@@ -57,11 +52,11 @@ static int compare_floats(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static ptx_status median_replay(const struct stopwatch *watch, float *median_ms)
+static ptx_status median_replay(const struct stopwatch *watch, int replays, float *median_ms)
 {
     float warm_up_ms, ms[REPLAYS];
     TRY(replay(watch, &warm_up_ms));
-    size_t count = warm_up_ms > SLOW_MS ? SLOW_REPLAYS : REPLAYS;
+    size_t count = (size_t)min64(replays, warm_up_ms > SLOW_MS ? SLOW_REPLAYS : REPLAYS);
     for (size_t i = 0; i < count; i++)
         TRY(replay(watch, &ms[i]));
     qsort(ms, count, sizeof *ms, compare_floats);
@@ -80,7 +75,7 @@ static ptx_status measure(struct stopwatch *watch, const struct workload *work,
     TRY(CALL(driver, cuEventCreate, &watch->stop, 0));
     TRY(capture(watch, work));
     float ms;
-    TRY(median_replay(watch, &ms));
+    TRY(median_replay(watch, work->replays, &ms));
     *microseconds = 1e3 * ms / work->calls;
     return PTX_OK;
 }
@@ -99,7 +94,7 @@ static void release(const struct stopwatch *watch)
         watch->driver->cuStreamDestroy_v2(watch->stream);
 }
 
-static ptx_status time_workload(const struct driver *driver, const struct workload *work,
+static ptx_status time_in_context(const struct driver *driver, const struct workload *work,
                                 double *microseconds)
 {
     TRY(DRIVER_HAS(driver, cuGraphInstantiateWithFlags));
@@ -107,6 +102,11 @@ static ptx_status time_workload(const struct driver *driver, const struct worklo
     ptx_status status = measure(&watch, work, microseconds);
     release(&watch);
     return status;
+}
+
+ptx_status time_workload(ptx_handle *handle, const struct workload *work, double *microseconds)
+{
+    RETURN_IN_CONTEXT(&handle->context, time_in_context(handle->context.driver, work, microseconds));
 }
 
 ptx_status ptx_device_time(ptx_handle *handle, ptx_timed_fn call, void *user, int calls,
@@ -117,9 +117,7 @@ ptx_status ptx_device_time(ptx_handle *handle, ptx_timed_fn call, void *user, in
     REQUIRE_POINTER(microseconds);
     if (calls < 1)
         return FAIL(PTX_ERROR_INVALID, "calls is %d; it must be at least 1", calls);
-    const struct context *context = &handle->context;
-    if (context->driver->is_simulator)
+    if (handle->context.driver->is_simulator)
         return FAIL(PTX_ERROR_UNSUPPORTED, "timing needs a GPU: the simulator's speed is no guide");
-    struct workload work = {call, user, calls};
-    RETURN_IN_CONTEXT(context, time_workload(context->driver, &work, microseconds));
+    return time_workload(handle, &(struct workload){call, user, calls, REPLAYS}, microseconds);
 }

@@ -1,6 +1,7 @@
 /* The convolution API: from a descriptor to the best engine's steps. */
 #include "base/error.h"
 #include "base/sized.h"
+#include "ops/conv/profile.h"
 #include "ops/conv/selection.h"
 #include "ops/plan/planner.h"
 #include "ops/wgrad/reduce.h"
@@ -52,8 +53,7 @@ static ptx_status draft(const void *any_request, const struct ranking *ranking, 
     return plan_create(&recipe, &facts, plan);
 }
 
-static const struct operator_def conv_operator = {sizeof(struct conv_request), read_request,
-                                                  conv_rank, draft};
+const struct operator_def conv_operator = {read_request, conv_rank, draft, conv_profile, conv_vary};
 
 ptx_status conv_plan_among(const struct conv_engine *const *engines, ptx_handle *handle,
                            const ptx_target *target, const ptx_conv_desc *desc, ptx_plan **plan)

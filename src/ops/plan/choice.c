@@ -25,7 +25,7 @@ void offer(struct choices *choices, const void *config, size_t size, double micr
     choices->count = (int)min64(choices->count + 1, choices->wanted);
     memmove(&choices->best[at + 1], &choices->best[at],
             (size_t)(choices->count - 1 - at) * sizeof *choices->best);
-    choices->best[at].microseconds = microseconds;
+    choices->best[at] = (struct choice){microseconds};
     memcpy(choices->best[at].config, config, size);
 }
 

@@ -110,7 +110,7 @@ static bool can_overlap(ptx_handle *handle)
 
 static struct source source_of(const struct step *step, enum route route)
 {
-    return (struct source){step->name, NULL, step_build, step, route, step->builds_on_caller};
+    return (struct source){step->name, NULL, step_build, step, route};
 }
 
 ptx_status plan_load(ptx_plan *plan, ptx_handle *handle, enum route route)
@@ -131,10 +131,10 @@ struct prefetch *plans_prefetch(ptx_plan *const *plans, int count, ptx_handle *h
 {
     int kernels = 0;
     for (int i = 0; i < count; i++)
-        kernels += plans[i]->facts.info.kernel_count;
+        kernels += plans[i] ? plans[i]->facts.info.kernel_count : 0;
     struct prefetch *prefetch = prefetch_create(handle, kernels);
     for (int i = 0; i < count; i++)
-        for (const struct step *step = plans[i]->steps; step; step = step->next) {
+        for (const struct step *step = plans[i] ? plans[i]->steps : NULL; step; step = step->next) {
             struct source source = source_of(step, ROUTE_LINKER);
             prefetch_add(prefetch, &source);
         }

@@ -48,7 +48,7 @@ ptx_status plan_create(struct recipe *recipe, const struct plan_facts *facts, pt
 /* Gets the plan's kernels. After a failure it is fit only to be destroyed. */
 ptx_status plan_load(ptx_plan *plan, ptx_handle *handle, enum route route);
 
-/* Starts compiling what plan_load will want. The plans must last until prefetch_end. */
+/* Starts compiling what plan_load will want. The plans, or NULLs, last until prefetch_end. */
 struct prefetch *plans_prefetch(ptx_plan *const *plans, int count, ptx_handle *handle);
 
 /* Leaves null pointers. */

@@ -3,29 +3,44 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "driver/prefetch.h"
+#include "ops/plan/saved.h"
+#include "ops/tune/tuner.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-void ptx_plan_options_init(ptx_plan_options *options, size_t size)
-{
-    sized_write(options, size, &(ptx_plan_options){0}, sizeof(ptx_plan_options));
-}
-
-static ptx_status draft_best(const struct operator_def *op, void *request, ptx_handle *handle,
-                             ptx_plan **plan)
+static ptx_status draft_estimated(const struct operator_def *op, const void *request,
+                                  ptx_plan **plan)
 {
     struct candidate best;
     struct ranking ranking = {.best = &best, .capacity = 1};
     TRY(op->rank(request, &ranking));
-    TRY(op->draft(request, &ranking, plan));
+    return op->draft(request, &ranking, plan);
+}
+
+static ptx_status draft_saved(const struct operator_def *op, struct saved_choice *saved,
+                              ptx_plan **plan)
+{
+    struct ranking alone = {.best = &saved->candidate, .capacity = 1, .count = 1};
+    TRY(op->draft(&saved->request, &alone, plan));
+    snprintf((*plan)->facts.reason, sizeof(*plan)->facts.reason, "the fastest when it was tuned");
+    return PTX_OK;
+}
+
+static ptx_status draft_best(const struct operator_def *op, const void *request, ptx_handle *handle,
+                             ptx_plan **plan)
+{
+    struct saved_choice saved;
+    TRY(saved_find(op, request, handle, &saved) ? draft_saved(op, &saved, plan)
+                                                : draft_estimated(op, request, plan));
     const ptx_plan_info *info = &(*plan)->facts.info;
     handle_log(handle, "plan: %s by %s (%s): %s", info->algorithm, info->engine, info->config,
                info->reason);
     return PTX_OK;
 }
 
-ptx_status plan_one(const struct operator_def *op, void *request, ptx_handle *handle,
+ptx_status plan_one(const struct operator_def *op, const void *request, ptx_handle *handle,
                     ptx_plan **plan)
 {
     TRY(draft_best(op, request, handle, plan));
@@ -35,45 +50,55 @@ ptx_status plan_one(const struct operator_def *op, void *request, ptx_handle *ha
     return status;
 }
 
-static ptx_status blame(int problem, ptx_status status)
+/* ---- Many problems ---- */
+
+void ptx_plan_options_init(ptx_plan_options *options, size_t size)
+{
+    sized_write(options, size, &(ptx_plan_options){0}, sizeof(ptx_plan_options));
+}
+
+ptx_status blame(int problem, ptx_status status)
 {
     return status == PTX_OK ? PTX_OK : FAIL(status, "problem %d: %s", problem, ptx_last_error());
 }
 
-static const void *desc_at(const struct plan_order *order, int index)
+ptx_status order_read(const struct operator_def *op, const struct plan_order *order, int problem,
+                      struct any_request *request)
 {
     const void *desc;
-    memcpy(&desc, (const char *)order->descs + (size_t)index * sizeof desc, sizeof desc);
-    return desc;
+    memcpy(&desc, (const char *)order->descs + (size_t)problem * sizeof desc, sizeof desc);
+    return op->read(ptx_handle_target(order->handle), desc, request);
 }
 
-static ptx_status draft_all(const struct operator_def *op, const struct plan_order *order,
-                            void *request)
+ptx_status order_advance(const struct plan_order *order, int problem)
 {
-    for (int i = 0; i < order->count; i++) {
-        TRY(blame(i, op->read(ptx_handle_target(order->handle), desc_at(order, i), request)));
-        TRY(blame(i, draft_best(op, request, order->handle, &order->plans[i])));
-    }
-    return PTX_OK;
+    const ptx_plan_options *options = order->options;
+    ptx_status status =
+        options->progress ? options->progress(options->user, problem + 1, order->count) : PTX_OK;
+    return status == PTX_OK
+               ? PTX_OK
+               : FAIL(status, "problem %d: the progress callback ended the call", problem);
 }
 
 static ptx_status load_each(const struct plan_order *order)
 {
-    const ptx_plan_options *options = order->options;
     for (int i = 0; i < order->count; i++) {
         TRY(blame(i, plan_load(order->plans[i], order->handle, ROUTE_LINKER)));
-        ptx_status status =
-            options->progress ? options->progress(options->user, i + 1, order->count) : PTX_OK;
-        if (status != PTX_OK)
-            return FAIL(status, "problem %d: the progress callback ended the call", i);
+        if (!order->options->tune)
+            TRY(order_advance(order, i));
     }
     return PTX_OK;
 }
 
-static ptx_status plan_all(const struct operator_def *op, const struct plan_order *order,
-                           void *request)
+static ptx_status plan_all(const struct operator_def *op, const struct plan_order *order)
 {
-    TRY(draft_all(op, order, request));
+    if (order->options->tune)
+        TRY(tune_all(op, order));
+    for (int i = 0; i < order->count; i++) {
+        struct any_request request;
+        TRY(blame(i, order_read(op, order, i, &request)));
+        TRY(blame(i, draft_best(op, &request, order->handle, &order->plans[i])));
+    }
     struct prefetch *prefetch = plans_prefetch(order->plans, order->count, order->handle);
     ptx_status status = load_each(order);
     prefetch_end(prefetch);
@@ -100,15 +125,12 @@ ptx_status plan_many(const struct operator_def *op, struct plan_order order)
     ptx_plan_options options = ptx_plan_defaults();
     TRY(check_order(&order, &options));
     order.options = &options;
-    ptx_plan **unwanted = order.plans ? NULL : calloc((size_t)order.count + 1, sizeof(ptx_plan *));
-    order.plans = order.plans ? order.plans : unwanted;
-    void *request = malloc(op->request_size);
-    ptx_status status = order.plans && request
-                            ? plan_all(op, &order, request)
-                            : FAIL(PTX_ERROR_NO_MEMORY, "out of memory for %d plans", order.count);
-    if (order.plans && (unwanted || status != PTX_OK))
+    ptx_plan **unwanted = NULL;
+    if (!order.plans && !(order.plans = unwanted = calloc((size_t)order.count + 1, sizeof(ptx_plan *))))
+        return FAIL(PTX_ERROR_NO_MEMORY, "out of memory for %d plans", order.count);
+    ptx_status status = plan_all(op, &order);
+    if (unwanted || status != PTX_OK)
         plans_destroy(order.plans, order.count);
-    free(request);
     free(unwanted);
     return status;
 }

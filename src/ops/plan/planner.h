@@ -2,21 +2,10 @@
 #ifndef PTXGEN_OPS_PLAN_PLANNER_H
 #define PTXGEN_OPS_PLAN_PLANNER_H
 
-#include "ops/plan/ranking.h"
+#include "ops/plan/operator.h"
 
-/* An operator, as far as planning must know it. A request is its own struct: a validated
- * descriptor, its problem and the target. */
-struct operator_def {
-    size_t request_size;
-    ptx_status (*read)(const ptx_target *target, const void *desc, void *request);
-    rank_fn *rank;
-
-    /* The plan of the ranking's best candidate, not yet loaded. */
-    ptx_status (*draft)(const void *request, const struct ranking *ranking, ptx_plan **plan);
-};
-
-/* With no handle, the plan is only drafted. */
-ptx_status plan_one(const struct operator_def *op, void *request, ptx_handle *handle,
+/* With no handle, the plan is only drafted, and no tuning result applies. */
+ptx_status plan_one(const struct operator_def *op, const void *request, ptx_handle *handle,
                     ptx_plan **plan);
 
 /* The arguments of ptx_conv_plan_many or its namesake, as the caller gave them. */
@@ -29,5 +18,16 @@ struct plan_order {
 };
 
 ptx_status plan_many(const struct operator_def *op, struct plan_order order);
+
+/* ---- For the tuner ---- */
+
+ptx_status order_read(const struct operator_def *op, const struct plan_order *order, int problem,
+                      struct any_request *request);
+
+/* Tells the caller that this problem is done. */
+ptx_status order_advance(const struct plan_order *order, int problem);
+
+/* Puts the problem's place before the message of a failure. */
+ptx_status blame(int problem, ptx_status status);
 
 #endif

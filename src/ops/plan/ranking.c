@@ -90,7 +90,7 @@ void ranking_state_facts(const struct ranking *ranking, struct plan_facts *facts
              is_forced(ranking) ? "the forced choice leaves" : "apply");
 }
 
-static void write_candidate(const struct candidate *candidate, void *out, size_t size)
+void write_candidate(const struct candidate *candidate, void *out, size_t size)
 {
     ptx_candidate own = {
         .config = candidate->config,

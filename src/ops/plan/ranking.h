@@ -54,6 +54,9 @@ ptx_status ranking_finish(const struct ranking *ranking, int sm);
 /* Fills in who won, with which config, and why. */
 void ranking_state_facts(const struct ranking *ranking, struct plan_facts *facts);
 
+/* As a ptx_candidate of `size` bytes. */
+void write_candidate(const struct candidate *candidate, void *out, size_t size);
+
 /* The caller's array of ptx_candidate, each of `size` bytes. */
 struct candidate_list {
     ptx_candidate *entries;

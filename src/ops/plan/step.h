@@ -80,7 +80,6 @@ struct step {
     bool prepares_filter; /* it reads only w, so its result can outlive a run */
     bool uses_tensor_cores;
     bool awaits_inputs;    /* the generator calls await_inputs itself, after its set-up */
-    bool builds_on_caller; /* the generator calls back into the caller's code */
 };
 
 struct recipe {

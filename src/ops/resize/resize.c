@@ -5,6 +5,8 @@
 #include "ops/plan/planner.h"
 #include "ops/resize/engine.h"
 
+#include <inttypes.h>
+
 static const struct resize_engine *const engines[] = {&resize_strip_engine, &resize_gather_engine};
 
 #define NAME_AT(names, index) ((index) >= 0 && (index) < COUNT_OF(names) ? (names)[index] : NULL)
@@ -55,6 +57,8 @@ struct request {
     ptx_resize_desc desc;
     struct resize_problem problem;
 };
+
+_Static_assert(sizeof(struct request) <= sizeof(struct any_request), "a request must fit");
 
 static ptx_status read_problem(const ptx_resize_desc *desc, struct request *request)
 {
@@ -118,8 +122,41 @@ static ptx_status draft(const void *any_request, const struct ranking *ranking, 
     return plan_create(&recipe, &facts, plan);
 }
 
-static const struct operator_def resize_operator = {sizeof(struct request), read_request,
-                                                    rank_candidates, draft};
+/* Where exactly the outputs lie hardly bears on the time, so the key leaves that out. */
+static void write_profile(const void *any_request, struct profile *profile)
+{
+    const struct request *request = any_request;
+    const struct resize_problem *p = &request->problem;
+    const ptx_resize_desc *desc = &request->desc;
+    profile->is_tunable = view_elements(&p->x) && view_elements(&p->y) && desc->config == -1;
+    profile->math = p->y.type;
+    profile->tensors[ROLE_X] = p->x;
+    profile->tensors[ROLE_Y] = p->y;
+    profile_add(profile, "resize pass=%s n=%" PRId64 " c=%" PRId64, p->gradient ? "dgrad" : "fwd",
+                desc->batch, desc->channels);
+    profile_add_dims(profile, "in", view_spatial_size(resize_input(p)), p->x.rank, 0);
+    profile_add_dims(profile, "out", view_spatial_size(resize_output(p)), p->x.rank, 0);
+    profile_add(profile, " mode=%s%s dtype=%s", ptx_resize_mode_name(p->mode),
+                p->filter.antialias ? " antialias" : "", ptx_type_name(p->y.type));
+    profile_add_storage(profile);
+    if (desc->engine)
+        profile_add(profile, " engine=%.64s", desc->engine);
+}
+
+static ptx_status vary(const void *any_request, struct variation variation, void *any_varied)
+{
+    struct request *varied = any_varied;
+    *varied = *(const struct request *)any_request;
+    ptx_resize_desc *desc = &varied->desc;
+    desc->flags &= ~(uint32_t)PTX_RESIZE_SPECIALIZE;
+    desc->flags |= variation.specialize ? PTX_RESIZE_SPECIALIZE : 0;
+    desc->engine = desc->engine ? desc->engine : variation.engine;
+    if (variation.purpose == FOR_REFEREE)
+        desc->engine = resize_gather_engine.name;
+    return PTX_OK;
+}
+
+static const struct operator_def resize_operator = {read_request, rank_candidates, draft, write_profile, vary};
 
 static ptx_status make_plan(ptx_handle *handle, const ptx_target *target,
                             const ptx_resize_desc *desc, ptx_plan **plan)

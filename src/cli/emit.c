@@ -59,7 +59,7 @@ static ptx_status emit_plan(struct job *job, const struct cli_case *item, const 
 static ptx_status emit_case(struct job *job, const struct cli_case *item)
 {
     ptx_plan *plan;
-    CHECK_TRY(case_plan_for(item, &job->target, &plan));
+    CHECK_TRY(job_draft(job, item, &plan));
     ptx_status status = emit_plan(job, item, plan);
     ptx_plan_destroy(plan);
     return status;

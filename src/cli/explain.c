@@ -54,15 +54,17 @@ static ptx_status print_problem(const struct job *job, const struct cli_case *it
     return PTX_OK;
 }
 
-static ptx_status print_candidates(const struct job *job, const struct cli_case *item)
+static ptx_status print_candidates(const struct job *job, const struct cli_case *item,
+                                   const ptx_plan_info *info)
 {
     ptx_candidate *candidates;
     int count = 0;
     ptx_status status = job_candidates(job, item, &candidates, &count);
     printf("candidates:\n  %-20s %6s %11s  %s\n", "engine", "config", "estimate_us", "description");
     for (int i = 0; i < count && status == PTX_OK; i++)
-        printf("%c %-20s %6d %11.1f  %s\n", i == 0 ? '*' : ' ', candidates[i].engine,
-               candidates[i].config, candidates[i].estimate_us, candidates[i].description);
+        printf("%c %-20s %6d %11.1f  %s\n", i == 0 && is_plan_of(info, candidates) ? '*' : ' ',
+               candidates[i].engine, candidates[i].config, candidates[i].estimate_us,
+               candidates[i].description);
     free(candidates);
     return status;
 }
@@ -75,7 +77,7 @@ static ptx_status print_plan(const struct job *job, const struct cli_case *item,
     printf("algorithm: %s\nengine: %s (%s)\nwhy: %s\n", info.algorithm, info.engine, info.config,
            info.reason);
     CHECK_TRY(print_problem(job, item, &info));
-    CHECK_TRY(print_candidates(job, item));
+    CHECK_TRY(print_candidates(job, item, &info));
     for (int i = 0; i < info.kernel_count; i++) {
         ptx_plan_kernel_info kernel;
         CHECK_TRY(ptx_plan_get_kernel(plan, i, &kernel, sizeof kernel));
@@ -88,7 +90,7 @@ static ptx_status print_plan(const struct job *job, const struct cli_case *item,
 static ptx_status explain_case(struct job *job, const struct cli_case *item)
 {
     ptx_plan *plan;
-    CHECK_TRY(case_plan_for(item, &job->target, &plan));
+    CHECK_TRY(job_draft(job, item, &plan));
     if (job->passed++ > 0)
         putchar('\n');
     ptx_status status = print_plan(job, item, plan);

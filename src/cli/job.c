@@ -3,6 +3,7 @@
 
 #include "check/memory.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 enum { DEFAULT_SM = 90 };
@@ -12,6 +13,7 @@ static ptx_status open_device(struct job *job)
     ptx_handle_options options = ptx_handle_defaults();
     options.sm = (int32_t)job->options->sm;
     options.sim_sm = job->options->sm;
+    options.tuning_file = job->tuning_file;
     CHECK_TRY(ptx_handle_create(&options, &job->handle));
     job->target = *ptx_handle_target(job->handle);
     return ptx_handle_get_info(job->handle, &job->device, sizeof job->device);
@@ -63,6 +65,12 @@ enum outcome job_each_case(struct job *job, case_fn run)
     return job->failed ? MAX(worst, OUTCOME_FAILED) : worst;
 }
 
+ptx_status job_draft(const struct job *job, const struct cli_case *item, ptx_plan **plan)
+{
+    return job->handle && *job->tuning_file ? case_plan(item, job->handle, plan)
+                                            : case_plan_for(item, &job->target, plan);
+}
+
 ptx_status job_candidates(const struct job *job, const struct cli_case *item,
                           ptx_candidate **candidates, int *count)
 {
@@ -70,4 +78,10 @@ ptx_status job_candidates(const struct job *job, const struct cli_case *item,
     CHECK_TRY(case_candidates(item, &job->target, NULL, 0, count));
     *candidates = check_resize(NULL, *count * sizeof **candidates);
     return case_candidates(item, &job->target, *candidates, *count, count);
+}
+
+bool is_plan_of(const ptx_plan_info *info, const ptx_candidate *candidate)
+{
+    return !strcmp(info->engine, candidate->engine) &&
+           !strcmp(info->config, candidate->description);
 }

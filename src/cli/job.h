@@ -9,7 +9,8 @@ struct job {
     const struct options *options;
     const struct cases *cases;
     ptx_target target;
-    ptx_handle *handle; /* NULL for a verb that only plans, when it has no use for a device */
+    ptx_handle *handle;      /* NULL for a verb that only plans, when it has no use for a device */
+    const char *tuning_file; /* $PTXGEN_TUNING; "" if there is none */
     ptx_handle_info device;
     struct check_options check;
     int passed, failed;
@@ -28,15 +29,25 @@ void job_close(struct job *job);
 typedef ptx_status (*case_fn)(struct job *job, const struct cli_case *item);
 enum outcome job_each_case(struct job *job, case_fn run);
 
+/* A plan to inspect. It compiles only if tuning results apply, as only a handle knows those. */
+ptx_status job_draft(const struct job *job, const struct cli_case *item, ptx_plan **plan);
+
 /* The chosen one first. The caller frees the list. */
 ptx_status job_candidates(const struct job *job, const struct cli_case *item,
                           ptx_candidate **candidates, int *count);
+
+/* A tuned plan may take another than the first candidate. */
+bool is_plan_of(const ptx_plan_info *info, const ptx_candidate *candidate);
 
 enum outcome verb_emit(struct job *job);
 enum outcome verb_explain(struct job *job);
 enum outcome verb_check(struct job *job);
 enum outcome verb_bench(struct job *job);
+enum outcome verb_tune(struct job *job);
 enum outcome verb_info(struct job *job);
+
+/* Prints the first cells of a table's row: family, name, dtype and layout. */
+void print_case_cells(const struct cli_case *item);
 
 /* Prints a kernel's name, launch sizes and arguments, with `prefix` before each line. */
 void print_kernel(const ptx_plan_kernel_info *kernel, const char *prefix, FILE *out);

@@ -2,15 +2,18 @@
 #include "cli/help.h"
 #include "cli/job.h"
 
+#include <stdlib.h>
+
 static enum outcome (*const verbs[VERB_COUNT])(struct job *) = {
     [VERB_EMIT] = verb_emit,   [VERB_EXPLAIN] = verb_explain, [VERB_CHECK] = verb_check,
-    [VERB_BENCH] = verb_bench, [VERB_INFO] = verb_info,
+    [VERB_BENCH] = verb_bench, [VERB_TUNE] = verb_tune,       [VERB_INFO] = verb_info,
 };
 
 static enum outcome run_verb(const struct options *options)
 {
     struct cases cases = {0};
-    struct job job = {options, &cases};
+    const char *tuning_file = getenv("PTXGEN_TUNING");
+    struct job job = {options, &cases, .tuning_file = tuning_file ? tuning_file : ""};
     enum outcome outcome = OUTCOME_BAD_INPUT;
     if (options->verb == VERB_INFO || cases_load(&cases, options))
         outcome = verbs[options->verb](&job);

@@ -1,5 +1,9 @@
 #include "cli/operators.h"
 
+#include "check/memory.h"
+
+#include <stdlib.h>
+
 static bool resizes(const struct cli_case *item)
 {
     return item->kind == OPERATOR_RESIZE;
@@ -53,4 +57,20 @@ ptx_status case_fixture(const struct cli_case *item, ptx_handle *handle,
 {
     return resizes(item) ? resize_fixture_create(handle, &item->resize, options, fixture)
                          : conv_fixture_create(handle, &item->conv, options, fixture);
+}
+
+ptx_status cases_plan_all(const struct cli_case *items, int count, ptx_handle *handle,
+                          const ptx_plan_options *options)
+{
+    const ptx_conv_desc **convs = check_resize(NULL, count * sizeof(ptx_conv_desc *));
+    const ptx_resize_desc **others = check_resize(NULL, count * sizeof(ptx_resize_desc *));
+    for (int i = 0; i < count; i++) {
+        convs[i] = &items[i].conv;
+        others[i] = &items[i].resize;
+    }
+    ptx_status status = resizes(items) ? ptx_resize_plan_many(handle, others, count, options, NULL)
+                                       : ptx_conv_plan_many(handle, convs, count, options, NULL);
+    free(convs);
+    free(others);
+    return status;
 }

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const verb_names[VERB_COUNT] = {"emit", "explain", "check", "bench", "info"};
+static const char *const verb_names[VERB_COUNT] = {"emit",  "explain", "check",
+                                                   "bench", "tune",    "info"};
 
 /* The options that are not fields of a case. */
 enum setting {
@@ -27,7 +28,7 @@ enum setting {
 
 enum {
     FOR_RUNS = 1 << VERB_CHECK | 1 << VERB_BENCH,
-    FOR_CASES = 1 << VERB_EMIT | 1 << VERB_EXPLAIN | FOR_RUNS,
+    FOR_CASES = 1 << VERB_EMIT | 1 << VERB_EXPLAIN | 1 << VERB_TUNE | FOR_RUNS,
     FOR_ALL = FOR_CASES | 1 << VERB_INFO,
     FIRST_CODE = 256, /* getopt_long returns this plus a setting, or plus SETTING_COUNT + a field */
 };
@@ -44,7 +45,7 @@ static const struct {
     [SELECT] = {"select", required_argument, FOR_CASES},
     [SHARD] = {"shard", required_argument, FOR_CASES},
     [DIR] = {"dir", required_argument, 1 << VERB_EMIT},
-    [ALL] = {"all", no_argument, FOR_RUNS},
+    [ALL] = {"all", no_argument, FOR_RUNS | 1 << VERB_TUNE},
     [ALL_CONFIGS] = {"all-configs", no_argument, FOR_RUNS},
     [INTEGERS] = {"integers", no_argument, 1 << VERB_CHECK},
     [SEED] = {"seed", required_argument, FOR_RUNS},
@@ -193,7 +194,7 @@ bool options_parse(struct options *options, int argc, char **argv)
         return true;
     if (options->verb == VERB_COUNT)
         return complain(command_line,
-                        "the verb is \"%s\"; expected emit, explain, check, bench or info",
+                        "the verb is \"%s\"; expected emit, explain, check, bench, tune or info",
                         argv[optind]);
     return require_fit_for_verb(options, given) && apply_settings(options, given) &&
            read_operator(options, argc - optind - 1, argv + optind + 1);

@@ -5,7 +5,7 @@
 #include "check/check.h"
 #include "cli/fields.h"
 
-enum verb { VERB_EMIT, VERB_EXPLAIN, VERB_CHECK, VERB_BENCH, VERB_INFO, VERB_COUNT };
+enum verb { VERB_EMIT, VERB_EXPLAIN, VERB_CHECK, VERB_BENCH, VERB_TUNE, VERB_INFO, VERB_COUNT };
 
 enum coverage { COVER_CHOSEN, COVER_ENGINES, COVER_CONFIGS };
 

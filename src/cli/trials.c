@@ -57,6 +57,18 @@ static void print_failure(const struct job *job, const struct trial *trial, cons
     fputs(job->check.data == CHECK_SMALL_INTEGERS ? " --integers\n" : "\n", out);
 }
 
+/* A tuned choice has no config number, and no estimate. */
+static const ptx_candidate *candidate_taken(const struct trial *trial, ptx_candidate *tuned)
+{
+    ptx_plan_info info;
+    if (ptx_plan_get_info(trial->plan, &info, sizeof info) != PTX_OK ||
+        is_plan_of(&info, trial->candidate))
+        return trial->candidate;
+    *tuned = (ptx_candidate){sizeof *tuned, -1, info.algorithm, info.engine};
+    snprintf(tuned->description, sizeof tuned->description, "%s", info.config);
+    return tuned;
+}
+
 /* The chosen candidate is not forced, so that it is reached as a caller would reach it. */
 static ptx_status try_candidate(struct job *job, struct trial *trial, bool is_chosen,
                                 trial_fn on_pass, FILE *failures)
@@ -65,6 +77,8 @@ static ptx_status try_candidate(struct job *job, struct trial *trial, bool is_ch
     ptx_plan *plan = NULL;
     ptx_status status = case_plan(&planned, job->handle, &plan);
     trial->plan = plan;
+    if (plan)
+        trial->candidate = candidate_taken(trial, &trial->tuned);
     if (status == PTX_OK)
         status = check_plan(trial->fixture, plan, &trial->result);
     if (status == PTX_OK && trial->result.passed)

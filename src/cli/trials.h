@@ -7,6 +7,7 @@
 struct trial {
     const struct cli_case *item;
     const ptx_candidate *candidate;
+    ptx_candidate tuned; /* what `candidate` points to, if a tuning result has changed the plan */
     struct check_fixture *fixture;
     const ptx_plan *plan;
     struct check_result result;

@@ -2,10 +2,9 @@
  * grows as the cases finish, and nothing else. */
 #include "cli/job.h"
 
-#include "check/memory.h"
-
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 /* One case's trials. A case that repeats an earlier one, or cannot be tuned, has none. */
@@ -23,7 +22,7 @@ struct tally {
 struct tuning {
     const struct job *job;
     struct outcome_row row;
-    int done, tuned;
+    int tuned;
     struct tally ratios[2];
     double last_seconds, longest_seconds;
 };
@@ -103,7 +102,6 @@ static ptx_status take_progress(void *user, int done, int total)
         complain(item->origin, "not tuned: it repeats an earlier case, or is empty, batch "
                                "invariant or forced to one config");
     tuning->row = (struct outcome_row){0};
-    tuning->done = done;
     tuning->last_seconds = now;
     return PTX_OK;
 }
@@ -120,10 +118,18 @@ static void print_summary(const struct tuning *tuning, double seconds)
         fprintf(stderr, "saved: use it with PTXGEN_TUNING=%s\n", tuning->job->tuning_file);
 }
 
+static struct origin origin_of_failure(const struct job *job, ptx_status status)
+{
+    static const char prefix[] = "problem ";
+    if (status == PTX_OK || strncmp(ptx_last_error(), prefix, strlen(prefix)) != 0)
+        return command_line;
+    return job->cases->items[strtol(ptx_last_error() + strlen(prefix), NULL, 10)].origin;
+}
+
 enum outcome verb_tune(struct job *job)
 {
-    const char *named = getenv("PTXGEN_TUNING");
-    job->tuning_file = named && *named ? named : "ptxgen-tuning.txt";
+    if (!*job->tuning_file)
+        job->tuning_file = "ptxgen-tuning.txt";
     enum outcome outcome = job_open_device(job);
     if (outcome != OUTCOME_DONE)
         return outcome;
@@ -136,8 +142,9 @@ enum outcome verb_tune(struct job *job)
     double start = seconds_now();
     struct tuning tuning = {job, .last_seconds = start};
     ptx_plan_options options = {sizeof options, PTX_TUNE_ALL, take_progress, take_trial, &tuning};
-    ptx_status status = cases_plan_all(job->cases->items, (int)job->cases->count, job->handle, &options);
-    outcome = report_status(command_line, status);
+    ptx_status status =
+        cases_plan_all(job->cases->items, (int)job->cases->count, job->handle, &options);
+    outcome = report_status(origin_of_failure(job, status), status);
     print_summary(&tuning, seconds_now() - start);
     return outcome;
 }

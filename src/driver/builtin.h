@@ -15,7 +15,7 @@ struct source {
     const char *text;
     ptx_build_fn build;
     const void *user;
-    enum route route;      /* a handle that uses the linker overrides it */
+    enum route route; /* a handle that uses the linker overrides it */
 };
 
 /* ptx_kernel_get, in a name space that callers cannot reach. */

@@ -95,7 +95,7 @@ static void release(const struct stopwatch *watch)
 }
 
 static ptx_status time_in_context(const struct driver *driver, const struct workload *work,
-                                double *microseconds)
+                                  double *microseconds)
 {
     TRY(DRIVER_HAS(driver, cuGraphInstantiateWithFlags));
     struct stopwatch watch = {.driver = driver};
@@ -106,7 +106,8 @@ static ptx_status time_in_context(const struct driver *driver, const struct work
 
 ptx_status time_workload(ptx_handle *handle, const struct workload *work, double *microseconds)
 {
-    RETURN_IN_CONTEXT(&handle->context, time_in_context(handle->context.driver, work, microseconds));
+    RETURN_IN_CONTEXT(&handle->context,
+                      time_in_context(handle->context.driver, work, microseconds));
 }
 
 ptx_status ptx_device_time(ptx_handle *handle, ptx_timed_fn call, void *user, int calls,

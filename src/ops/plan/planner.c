@@ -126,7 +126,8 @@ ptx_status plan_many(const struct operator_def *op, struct plan_order order)
     TRY(check_order(&order, &options));
     order.options = &options;
     ptx_plan **unwanted = NULL;
-    if (!order.plans && !(order.plans = unwanted = calloc((size_t)order.count + 1, sizeof(ptx_plan *))))
+    if (!order.plans &&
+        !(order.plans = unwanted = calloc((size_t)order.count + 1, sizeof(ptx_plan *))))
         return FAIL(PTX_ERROR_NO_MEMORY, "out of memory for %d plans", order.count);
     ptx_status status = plan_all(op, &order);
     if (unwanted || status != PTX_OK)

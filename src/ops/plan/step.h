@@ -79,7 +79,7 @@ struct step {
     bool overflowed;
     bool prepares_filter; /* it reads only w, so its result can outlive a run */
     bool uses_tensor_cores;
-    bool awaits_inputs;    /* the generator calls await_inputs itself, after its set-up */
+    bool awaits_inputs; /* the generator calls await_inputs itself, after its set-up */
 };
 
 struct recipe {

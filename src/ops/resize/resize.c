@@ -156,7 +156,8 @@ static ptx_status vary(const void *any_request, struct variation variation, void
     return PTX_OK;
 }
 
-static const struct operator_def resize_operator = {read_request, rank_candidates, draft, write_profile, vary};
+static const struct operator_def resize_operator = {read_request, rank_candidates, draft,
+                                                    write_profile, vary};
 
 static ptx_status make_plan(ptx_handle *handle, const ptx_target *target,
                             const ptx_resize_desc *desc, ptx_plan **plan)

@@ -9,6 +9,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_CANDIDATES = 512 };
 
@@ -43,6 +44,19 @@ static ptx_status enter(struct contest *contest, const struct operator_def *op, 
     return entrant_excuse(entrant, op->draft(request, &alone, &contest->plans[contest->count++]));
 }
 
+/* Engines of two algorithms may share their kernels. */
+static bool has_twin(const struct contest *contest, const struct candidate *candidate)
+{
+    for (int i = 0; i < contest->count; i++) {
+        const struct choice *choice = &contest->entrants[i].candidate.choice;
+        if (contest->entrants[i].flags & PTX_TRIAL_SPECIALIZED &&
+            choice->microseconds == candidate->choice.microseconds &&
+            !memcmp(choice->config, candidate->choice.config, sizeof choice->config))
+            return true;
+    }
+    return false;
+}
+
 static ptx_status enter_specialized(struct contest *contest, const struct operator_def *op,
                                     const void *request, struct candidate *ranked)
 {
@@ -54,7 +68,8 @@ static ptx_status enter_specialized(struct contest *contest, const struct operat
     int count = (int)min64(ranking.count, MOST_CANDIDATES);
     qsort(ranked + 1, (size_t)count - 1, sizeof *ranked, compare_chances);
     for (int i = 1; i < count && contest->count < MOST_ENTRANTS; i++)
-        if (handicapped(&ranked[i]) < plausible_ratio * ranked->choice.microseconds)
+        if (handicapped(&ranked[i]) < plausible_ratio * ranked->choice.microseconds &&
+            !has_twin(contest, &ranked[i]))
             TRY(enter(contest, op, &varied, &ranked[i], PTX_TRIAL_SPECIALIZED));
     return PTX_OK;
 }

@@ -69,7 +69,8 @@ static double median_of_three(double a, double b, double c)
 }
 
 /* Of equal times, the later wins, and so a specialised plan. */
-static ptx_status hold_final(struct contest *contest, const struct rig *rig, struct entrant **winner)
+static ptx_status hold_final(struct contest *contest, const struct rig *rig,
+                             struct entrant **winner)
 {
     int finalists[MOST_ENTRANTS], count = 0;
     for (int i = 0; i < contest->count; i++)

@@ -33,7 +33,8 @@ static void build_fill(ptx_builder *b, const void *user)
     for_each_element(b, &index);
     ptx_val word = scramble(b, ptx_add(b, start, ptx_convert(b, index, PTX_U32)));
     ptx_val whole = ptx_convert(b, ptx_bitcast(b, word, PTX_S32), PTX_F32);
-    ptx_store(b, ptx_at(b, data, index), ptx_convert(b, ptx_mul(b, whole, ptx_f32(0x1p-31f)), type));
+    ptx_store(b, ptx_at(b, data, index),
+              ptx_convert(b, ptx_mul(b, whole, ptx_f32(0x1p-31f)), type));
     ptx_end_for(b);
 }
 

@@ -150,7 +150,8 @@ ptx_status rig_time(const struct rig *rig, const ptx_plan *plan, double expected
                     double *microseconds)
 {
     bool is_slow = expected_us > SLOW_RUN_US;
-    int calls = expected_us * USUAL_CALLS < REPLAY_US ? USUAL_CALLS : (int)(REPLAY_US / expected_us);
+    int calls =
+        expected_us * USUAL_CALLS < REPLAY_US ? USUAL_CALLS : (int)(REPLAY_US / expected_us);
     struct workload work = {run_set, &(struct runner){rig, plan},
                             is_slow ? 1 : (int)max64(calls, rig->sets), is_slow ? 1 : REPLAYS};
     return time_workload(rig->handle, &work, microseconds);

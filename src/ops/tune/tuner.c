@@ -57,7 +57,8 @@ static ptx_status open_contest(struct tuner *tuner, int task)
     struct any_request request;
     int problem = tuner->tasks[task].problem;
     TRY(blame(problem, order_read(tuner->op, tuner->order, problem, &request)));
-    return blame(problem, contest_open(&tuner->contests[task % OPEN_CONTESTS], tuner->op, &request));
+    return blame(problem,
+                 contest_open(&tuner->contests[task % OPEN_CONTESTS], tuner->op, &request));
 }
 
 static void report(const struct plan_order *order, int problem, const struct entrant *entrant)

@@ -55,7 +55,7 @@ static ptx_status store_and_compare(ptx_handle *handle, ptx_kernel *kernel, void
     return stored == value ? PTX_OK : FAIL(PTX_ERROR_DRIVER, "stored %u for %u", stored, value);
 }
 
-ptx_status run_store(ptx_handle *handle, ptx_kernel *kernel, uint32_t value, void *stream)
+ptx_status try_store(ptx_handle *handle, ptx_kernel *kernel, uint32_t value, void *stream)
 {
     void *word;
     TRY(ptx_device_alloc(handle, sizeof value, &word));

@@ -19,7 +19,7 @@ ptx_kernel *get_store(ptx_handle *handle);
 
 /* Runs the kernel on a new word, and fails unless that then holds the value. It asserts nothing,
  * so any thread may call it. */
-ptx_status run_store(ptx_handle *handle, ptx_kernel *kernel, uint32_t value, void *stream);
+ptx_status try_store(ptx_handle *handle, ptx_kernel *kernel, uint32_t value, void *stream);
 
 ptx_handle_info info_of(ptx_handle *handle);
 

@@ -28,7 +28,7 @@ static void a_second_request_builds_nothing(void **state)
     assert_ptr_equal(first, second);
     assert_int_equal(builds, 1);
     assert_counts(*state, 1, 1, 1);
-    assert_ok(run_store(*state, second, 7, NULL));
+    assert_ok(try_store(*state, second, 7, NULL));
     ptx_kernel_release(second);
 }
 
@@ -38,7 +38,7 @@ static void finished_text_is_cached_and_runs(void **state)
     assert_ok(ptx_kernel_get_text(*state, "store", store_ptx, &first));
     assert_ok(ptx_kernel_get_text(*state, "store", store_ptx, &second));
     assert_counts(*state, 1, 1, 1);
-    assert_ok(run_store(*state, second, 7, NULL));
+    assert_ok(try_store(*state, second, 7, NULL));
     ptx_kernel_release(first);
     ptx_kernel_release(second);
 }
@@ -173,7 +173,7 @@ static void *get_and_run(void *user)
     pthread_barrier_wait(&race->start);
     race->successes += !ptx_kernel_get(race->handle, "store", build_slowly, race, &kernel) &&
                        !ptx_stream_create(race->handle, &stream) &&
-                       !run_store(race->handle, kernel, (uint32_t)gettid(), stream);
+                       !try_store(race->handle, kernel, (uint32_t)gettid(), stream);
     ptx_stream_destroy(race->handle, stream);
     ptx_kernel_release(kernel);
     return NULL;
@@ -212,7 +212,7 @@ static void a_kernel_keeps_its_handle_alive(void **state)
     ptx_handle *creator = test_handle();
     ptx_kernel *kernel = get_store(creator);
     ptx_handle_destroy(creator);
-    assert_ok(run_store(*state, kernel, 7, NULL));
+    assert_ok(try_store(*state, kernel, 7, NULL));
     ptx_kernel_release(kernel);
 }
 

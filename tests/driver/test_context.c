@@ -25,7 +25,7 @@ static cu_context push_new_context(const ptx_handle *handle)
 static void use_up(ptx_handle *handle)
 {
     ptx_kernel *kernel = get_store(handle), *missing;
-    assert_ok(run_store(handle, kernel, 7, NULL));
+    assert_ok(try_store(handle, kernel, 7, NULL));
     assert_fails(ptx_kernel_get_text(handle, "load", store_ptx, &missing), PTX_ERROR_COMPILE, "");
     ptx_kernel_release(kernel);
     ptx_handle_destroy(handle);

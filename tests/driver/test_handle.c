@@ -61,7 +61,7 @@ static void handles_on_different_devices_live_side_by_side(void **state)
     assert_int_equal(info_of(handles[1]).device_sm, 120);
     for (int i = 0; i < 3; i++) {
         ptx_kernel *kernel = get_store(handles[i]);
-        assert_ok(run_store(handles[i], kernel, 7, NULL));
+        assert_ok(try_store(handles[i], kernel, 7, NULL));
         ptx_kernel_release(kernel);
     }
     ptx_handle_destroy(handles[0]);

@@ -95,7 +95,7 @@ static void a_missing_entry_point_names_the_version_that_has_it(void **state)
     ptx_arg args[] = {{PTX_U64, &map}, {PTX_U32, &map}};
     assert_fails(ptx_kernel_launch(kernel, &launch, args, 2, NULL), PTX_ERROR_NO_DRIVER,
                  "CUDA 11.8");
-    assert_ok(run_store(*state, kernel, 7, NULL));
+    assert_ok(try_store(*state, kernel, 7, NULL));
     ptx_kernel_release(kernel);
 }
 

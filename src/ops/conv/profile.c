@@ -101,7 +101,7 @@ void conv_profile(const void *any_request, struct profile *profile)
 
 static void hand_to_referee(ptx_conv_desc *desc, ptx_conv_pass pass)
 {
-    static const char *const referees[] = {"general", "general", "wgrad_general", "bgrad"};
+    static const char *const referees[] = {"general", "dgrad_general", "wgrad_general", "bgrad"};
     desc->engine = referees[pass];
     desc->algorithm = PTX_CONV_AUTO;
     desc->workspace_limit = UINT64_MAX;

@@ -76,7 +76,9 @@ enum {
     PTX_CONV_RESIDUAL = 32,
     /* With PTX_CONV_RESIDUAL: add it after the activation. */
     PTX_CONV_RESIDUAL_LAST = 64,
-    /* An image's result has the same bits whatever batch it is in. */
+    /* An image's result has the same bits whatever batch it is in, and wherever in it, on one kind
+       of GPU and with the rest of the descriptor unchanged. Not for the gradients of the filter and
+       the bias. */
     PTX_CONV_BATCH_INVARIANT = 128,
 
 };

@@ -18,6 +18,8 @@ ptxgen_test(conv_winograd DEVICE SHARDS 2 SOURCES test_winograd.c LIBRARIES ${li
 ptxgen_test(conv_split DEVICE SOURCES test_split.c LIBRARIES ${libraries})
 ptxgen_test(conv_fft DEVICE SOURCES test_fft.c LIBRARIES ${libraries})
 ptxgen_test(conv_prepared DEVICE SOURCES test_prepared.c LIBRARIES ${libraries})
+ptxgen_test(conv_invariance DEVICE SHARDS 2 SOURCES test_invariance.c networks.c
+  LIBRARIES ${libraries})
 ptxgen_test(conv_bad_input SOURCES test_bad_input.c LIBRARIES ${libraries})
 ptxgen_test(conv_networks SOURCES test_networks.c networks.c LIBRARIES ${libraries})
 ptxgen_test(conv_ptxas SHARDS 2 SOURCES test_ptxas.c LIBRARIES ${libraries})

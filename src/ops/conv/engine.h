@@ -7,6 +7,15 @@
 #include "ops/conv/problem.h"
 #include "ops/plan/choice.h"
 
+/* What has to stay the same for an image to get the same bits in any batch. An engine that says so
+ * keeps, for a batch_invariant problem, a workspace and a choice of subproblems' engines that do
+ * not depend on the batch. */
+enum invariance {
+    NOT_INVARIANT,
+    INVARIANT_CONFIG, /* a config, which can be appended for any batch */
+    INVARIANT_ENGINE, /* nothing: all the configs offered for such a problem sum in one order */
+};
+
 struct conv_engine {
     const char *name;
     ptx_conv_algorithm algorithm;
@@ -18,6 +27,7 @@ struct conv_engine {
     void (*append)(const struct conv_problem *p, const void *config, struct recipe *recipe);
 
     bool takes_pad_modes; /* if not, it is asked only about problems that are padded with zeros */
+    enum invariance invariance;
 };
 
 /* A table for each pass, ending with NULL. The forward engines also serve the data gradient. */

@@ -21,10 +21,15 @@ static bool is_transposed(const ptx_conv_desc *desc)
 
 static ptx_status check_choices(const ptx_conv_desc *desc)
 {
-    TRY(check_flags(desc->flags,
-                    FUSION_FLAGS | PTX_CONV_STRICT | PTX_CONV_SPECIALIZE | PTX_CONV_TRANSPOSED));
+    TRY(check_flags(desc->flags, FUSION_FLAGS | PTX_CONV_STRICT | PTX_CONV_SPECIALIZE |
+                                     PTX_CONV_TRANSPOSED | PTX_CONV_BATCH_INVARIANT));
     if (!ptx_conv_pass_name((int)desc->pass))
         return FAIL(PTX_ERROR_INVALID, "pass is %u, which is not a ptx_conv_pass", desc->pass);
+    if (desc->flags & PTX_CONV_BATCH_INVARIANT && desc->pass > PTX_CONV_DATA_GRADIENT)
+        return FAIL(
+            PTX_ERROR_INVALID,
+            "pass is %s, which sums over the batch, so PTX_CONV_BATCH_INVARIANT cannot hold",
+            ptx_conv_pass_name((int)desc->pass));
     if (!ptx_pad_mode_name((int)desc->pad_mode))
         return FAIL(PTX_ERROR_INVALID, "pad_mode is %u, which is not a ptx_pad_mode",
                     desc->pad_mode);
@@ -197,10 +202,19 @@ static ptx_status read_views(const ptx_conv_desc *desc, struct held held)
     return view_elements(held.y) ? check_outputs_are_apart(held.y) : PTX_OK;
 }
 
+/* A lone image may be more aligned than those of a batch. Wider loads can group terms otherwise. */
+static void align_as_in_a_batch(struct view *view)
+{
+    if (view->extent[AXIS_N] <= 1)
+        view->alignment =
+            (int)lowest_bit(view->alignment | view->stride[AXIS_N] * ptx_type_size(view->type));
+}
+
 ptx_status conv_lower(const ptx_conv_desc *desc, struct conv_problem *p)
 {
     *p = (struct conv_problem){.groups = desc->groups,
                                .strict = desc->flags & PTX_CONV_STRICT,
+                               .batch_invariant = desc->flags & PTX_CONV_BATCH_INVARIANT,
                                .pad_mode = (ptx_pad_mode)desc->pad_mode};
     TRY(check_choices(desc));
     TRY(check_channels(desc));
@@ -208,6 +222,8 @@ ptx_status conv_lower(const ptx_conv_desc *desc, struct conv_problem *p)
     struct held held = assign_buffers(desc, p);
     TRY(read_types(desc, p, held.y));
     TRY(read_views(desc, held));
+    if (p->batch_invariant)
+        align_as_in_a_batch(held.x);
     TRY(conv_read_epilogue(desc, p));
     return PTX_OK;
 }

@@ -23,11 +23,11 @@ struct conv_problem {
     struct window window;
     int64_t groups;
     ptx_type math; /* the type of the factors: x's own, or PTX_TF32 */
-    bool strict;
+    bool strict, batch_invariant;
     struct epilogue epilogue;
     ptx_conv_pass pass; /* for the bias gradient, w is the bias: a filter of one tap and channel */
-    ptx_pad_mode pad_mode;
-    struct fusion fusion; /* PTX_PAD_ZEROS if no window reaches the padding */
+    ptx_pad_mode pad_mode; /* PTX_PAD_ZEROS if no window reaches the padding */
+    struct fusion fusion;
 };
 
 /* The tensor that the pass writes. */

@@ -35,13 +35,48 @@ static struct choices no_choices(const struct conv_request *request, const struc
                             .wanted = ranking_wants(ranking)};
 }
 
-/* With `phases`, the engine is a forward one that serves a data gradient. */
-static void rank_engine(const struct conv_request *request, const struct conv_engine *engine,
-                        const struct phases *phases, struct ranking *ranking)
+/* A ranking in progress. If `settled`, it is of what gives the same bits as that candidate. */
+struct contest {
+    const struct conv_request *request;
+    struct ranking *ranking;
+    const struct candidate *settled;
+};
+
+/* The batch for which the engine of a batch-invariant problem is chosen, whatever its own batch:
+ * one that takes some tens of microseconds. Larger ones then lose little, and smaller ones no more.
+ */
+static int64_t typical_batch(const struct conv_problem *p)
 {
+    enum { BYTES = 120 << 20, FLOPS_IN_BYTE = 1024, FEWEST = 2, MOST = 256 };
+    struct conv_problem image = *p;
+    image.x.extent[AXIS_N] = image.y.extent[AXIS_N] = 1;
+    int size = ptx_type_size(p->math);
+    double bytes = (double)(view_bytes(&image.x) + view_bytes(&image.y)) +
+                   conv_flops(&image) * size * size / FLOPS_IN_BYTE;
+    return min64(max64((int64_t)(BYTES / bytes), FEWEST), MOST);
+}
+
+/* A config that suits the typical batch serves every smaller one, and the larger ones that its
+ * engine takes. */
+static void keep_config(const struct conv_problem *p, const struct choice *kept,
+                        struct choices *choices)
+{
+    double microseconds = choices->count ? choices->best->microseconds : kept->microseconds;
+    choices->count = choices->count || p->y.extent[AXIS_N] <= typical_batch(p);
+    choices->best[0] = *kept;
+    choices->best[0].microseconds = microseconds;
+}
+
+/* With `phases`, the engine is a forward one that serves a data gradient. */
+static void rank_engine(const struct contest *contest, const struct conv_engine *engine,
+                        const struct phases *phases)
+{
+    const struct conv_request *request = contest->request;
+    const struct candidate *settled = contest->settled;
+    struct ranking *ranking = contest->ranking;
     struct contender contender = {
         engine, engine->name, ptx_conv_algorithm_name((int)engine->algorithm), engine->describe};
-    if (!ranking_admits(ranking, &contender))
+    if (!ranking_admits(ranking, &contender) || (settled && settled->by.engine != engine))
         return;
     struct choices choices = no_choices(request, ranking);
     struct conv_problem p = planned_problem(request);
@@ -49,20 +84,25 @@ static void rank_engine(const struct conv_request *request, const struct conv_en
     const struct epilogue *e = &p.epilogue;
     bool can_fuse = (p.pass != PTX_CONV_FORWARD && !phases) || engine->name[0] == 'g' ||
                     !(e->has_scale || e->residual || e->is_custom || e->activation.kind);
-    const char *needs = !can_fuse ? "an epilogue that is only a bias"
-                        : phases  ? list_by_phases(phases, engine, &choices)
-                        : can_pad ? engine->list(&p, &choices)
-                                  : "padding with zeros";
+    bool varies = p.batch_invariant && engine->invariance == NOT_INVARIANT;
+    const char *needs = varies      ? "leave to let an image's bits depend on its batch"
+                        : !can_fuse ? "an epilogue that is only a bias"
+                        : phases    ? list_by_phases(phases, engine, &choices)
+                        : can_pad   ? engine->list(&p, &choices)
+                                    : "padding with zeros";
+    if (settled && engine->invariance == INVARIANT_CONFIG)
+        keep_config(&p, &settled->choice, &choices);
     ranking_add(ranking, &contender, &choices, needs);
 }
 
-static void rank_by_phases(const struct conv_request *request, struct ranking *ranking)
+static void rank_by_phases(const struct contest *contest)
 {
+    const struct conv_request *request = contest->request;
     struct conv_problem p = planned_problem(request);
-    struct choices choices = no_choices(request, ranking);
+    struct choices choices = no_choices(request, contest->ranking);
     struct phases phases = phases_of(&p, &choices);
     for (const struct conv_engine *const *e = request->engines; *e; e++)
-        rank_engine(request, *e, &phases, ranking);
+        rank_engine(contest, *e, &phases);
 }
 
 static const struct conv_engine *const *engines_for(const struct conv_request *request)
@@ -72,16 +112,41 @@ static const struct conv_engine *const *engines_for(const struct conv_request *r
     return tables[request->problem.pass];
 }
 
+static void rank_engines(const struct contest *contest)
+{
+    if (contest->request->problem.pass == PTX_CONV_DATA_GRADIENT)
+        rank_by_phases(contest);
+    for (const struct conv_engine *const *e = engines_for(contest->request); *e; e++)
+        rank_engine(contest, *e, NULL);
+}
+
+static ptx_status rank_invariantly(const struct conv_request *request, struct ranking *ranking)
+{
+    struct conv_request typical = *request;
+    struct conv_problem *p = &typical.problem;
+    p->x.extent[AXIS_N] = p->y.extent[AXIS_N] = typical_batch(p);
+    struct candidate settled;
+    struct ranking first = {{ranking->forced.algorithm, ranking->forced.engine, -1}, &settled, 1};
+    rank_engines(&(struct contest){&typical, &first});
+    TRY(ranking_finish(&first, request->target.sm));
+    rank_engines(&(struct contest){request, ranking, &settled});
+    if (!ranking->count && ranking->forced.config == -1)
+        return FAIL(PTX_ERROR_UNSUPPORTED,
+                    "batch is too large for %s, which gives this layer's bits in every batch; "
+                    "run it in parts",
+                    settled.by.name);
+    return ranking_finish(ranking, request->target.sm);
+}
+
 ptx_status conv_rank(const void *any_request, struct ranking *ranking)
 {
     const struct conv_request *request = any_request;
     const ptx_conv_desc *desc = &request->desc;
     const char *algorithm = desc->algorithm ? ptx_conv_algorithm_name((int)desc->algorithm) : NULL;
     ranking->forced = (struct forcing){algorithm, desc->engine, desc->config};
-    if (request->problem.pass == PTX_CONV_DATA_GRADIENT)
-        rank_by_phases(request, ranking);
-    for (const struct conv_engine *const *e = engines_for(request); *e; e++)
-        rank_engine(request, *e, NULL, ranking);
+    if (request->problem.batch_invariant)
+        return rank_invariantly(request, ranking);
+    rank_engines(&(struct contest){request, ranking});
     return ranking_finish(ranking, request->target.sm);
 }
 
@@ -105,7 +170,7 @@ void conv_append_candidate(const struct candidate *chosen, const struct conv_pro
         step->prepares_filter &= p->pass != PTX_CONV_WEIGHT_GRADIENT;
 }
 
-/* With nothing forced, the general engine always applies. */
+/* With nothing forced, the general engine always applies, unless batch invariance rules it out. */
 static struct candidate best_for(const struct conv_problem *p, const ptx_target *target,
                                  bool specialize, uint64_t workspace_limit)
 {
@@ -122,6 +187,8 @@ void conv_append_best(const struct conv_problem *p, uint64_t workspace_limit, st
     struct candidate best = best_for(p, &recipe->target, recipe->specialize, workspace_limit);
     if (best.by.engine)
         conv_append_candidate(&best, p, recipe);
+    else
+        recipe_add(recipe, NULL, "", 0, "for so large a batch")->overflowed = true;
 }
 
 double conv_best_us(const struct conv_problem *p, uint64_t workspace_limit,

@@ -166,14 +166,17 @@ static bool arrange_warps(const struct search *search, struct product *product, 
     return found;
 }
 
-/* Blocks have 4 or 8 warps. A step is 2 or 4 slices deep, or one if that is the whole sum. */
+/* Blocks have 4 or 8 warps. A step is 2 or 4 slices deep, or one if that is the whole sum. The
+ * depth decides where sums are folded, so batch invariance leaves only one. */
 static void try_tile(const struct search *search, struct product product, int pixels, int channels)
 {
-    int least = conv_terms(search->p) <= product.slice ? 1 : 2;
+    int least = conv_terms(search->p) <= product.slice ? 1 : 2, most = 4;
+    if (search->p->batch_invariant)
+        least = most = conv_terms(search->p) > (int64_t)4 * product.slice ? most : least;
     for (int warps = 4; warps <= 8; warps *= 2) {
         if (!arrange_warps(search, &product, warps, pixels, channels))
             continue;
-        for (int slices = 4; slices >= least; slices /= 2) {
+        for (int slices = most; slices >= least; slices /= 2) {
             struct cooperative_config c = {product, slices * product.slice};
             if (could_win(search, &c, pixels))
                 try_walks(search, c);
@@ -263,12 +266,28 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine pointwise_mma_engine = {
-    "pointwise_mma", PTX_CONV_DIRECT, list_pointwise_mma,
-    describe,        append,          .takes_pad_modes = true};
+    "pointwise_mma",
+    PTX_CONV_DIRECT,
+    list_pointwise_mma,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_ENGINE,
+};
 const struct conv_engine pointwise_fma_engine = {
-    "pointwise_fma", PTX_CONV_DIRECT, list_pointwise_fma,
-    describe,        append,          .takes_pad_modes = true};
+    "pointwise_fma",
+    PTX_CONV_DIRECT,
+    list_pointwise_fma,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_ENGINE,
+};
 const struct conv_engine implicit_mma_engine = {
-    "implicit_mma", PTX_CONV_IMPLICIT_GEMM, list_mma, describe, append, .takes_pad_modes = true};
+    "implicit_mma",          PTX_CONV_IMPLICIT_GEMM,         list_mma, describe, append,
+    .takes_pad_modes = true, .invariance = INVARIANT_ENGINE,
+};
 const struct conv_engine implicit_fma_engine = {
-    "implicit_fma", PTX_CONV_IMPLICIT_GEMM, list_fma, describe, append, .takes_pad_modes = true};
+    "implicit_fma",          PTX_CONV_IMPLICIT_GEMM,         list_fma, describe, append,
+    .takes_pad_modes = true, .invariance = INVARIANT_ENGINE,
+};

@@ -352,4 +352,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine depthwise_banded_engine = {
-    "depthwise_banded", PTX_CONV_DIRECT, list, frame_describe, append, .takes_pad_modes = true};
+    "depthwise_banded",
+    PTX_CONV_DIRECT,
+    list,
+    frame_describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_CONFIG,
+};

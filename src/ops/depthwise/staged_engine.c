@@ -237,4 +237,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine depthwise_staged_engine = {
-    "depthwise_staged", PTX_CONV_DIRECT, list, describe, append, .takes_pad_modes = true};
+    "depthwise_staged",
+    PTX_CONV_DIRECT,
+    list,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_ENGINE,
+};

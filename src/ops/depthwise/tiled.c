@@ -214,6 +214,8 @@ static void list_patch(const struct conv_problem *p, int rows, int columns, stru
     int in_row = rows * columns * (taps[AXIS_W] - looped + (looped ? COLUMN_TURN : 0));
     struct frame_config c = {.patch = {1, 1, 1, rows, columns}, .vector = 8};
     c.rows_in_turn = rows_in_turn(taps[AXIS_H], MAX_PRODUCTS / in_row);
+    if (looped && p->batch_invariant) /* a turn's rows would take turns within the loop */
+        c.rows_in_turn = (int32_t)min64(c.rows_in_turn, 1);
     c.whole[AXIS_H] = c.rows_in_turn == taps[AXIS_H];
     c.whole[AXIS_W] = !looped;
     if (c.rows_in_turn && rows * columns * ptx_type_size(sum_type(p->math)) <= MAX_SUMS * 4)
@@ -240,4 +242,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine depthwise_tiled_engine = {
-    "depthwise_tiled", PTX_CONV_DIRECT, list, frame_describe, append, .takes_pad_modes = true};
+    "depthwise_tiled",
+    PTX_CONV_DIRECT,
+    list,
+    frame_describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_ENGINE,
+};

@@ -118,4 +118,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine depthwise_window_engine = {
-    "depthwise_window", PTX_CONV_DIRECT, list, describe, append, .takes_pad_modes = true};
+    "depthwise_window",
+    PTX_CONV_DIRECT,
+    list,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_ENGINE,
+};

@@ -96,9 +96,12 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
         return needs(p);
     struct merged_phases merged = lay_out(p);
     double bytes = bytes_of(p, &merged);
-    if (bytes > (double)choices->workspace_limit ||
-        bytes > MOST_TIMES_FAIR * (double)conv_fair_workspace(p, UINT64_MAX))
-        return "workspace for the phases";
+    bool fits = p->batch_invariant
+                    ? choices->workspace_limit == UINT64_MAX
+                    : bytes <= (double)choices->workspace_limit &&
+                          bytes <= MOST_TIMES_FAIR * (double)conv_fair_workspace(p, UINT64_MAX);
+    if (!fits)
+        return "workspace for the phases, and for batch invariance no limit to it";
     struct conv_problem forward = forward_problem(p, &merged, (struct place){ROLE_WORKSPACE});
     double us = turn_us(p, choices->target) + interleave_us(p, &merged, choices->target);
     int32_t phases = (int32_t)count_phases(&p->window);
@@ -125,4 +128,6 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine dgrad_merged_engine = {
-    "dgrad_merged", PTX_CONV_IM2COL_GEMM, list, describe, append, .takes_pad_modes = true};
+    "dgrad_merged",          PTX_CONV_IM2COL_GEMM,           list, describe, append,
+    .takes_pad_modes = true, .invariance = INVARIANT_CONFIG,
+};

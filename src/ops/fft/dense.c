@@ -248,5 +248,12 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     }
 }
 
-const struct conv_engine fft_dense_engine = {"fft_dense", PTX_CONV_FFT, list,
-                                             describe,    append,       .takes_pad_modes = true};
+const struct conv_engine fft_dense_engine = {
+    "fft_dense",
+    PTX_CONV_FFT,
+    list,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_CONFIG,
+};

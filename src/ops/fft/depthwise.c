@@ -238,4 +238,11 @@ static void append(const struct conv_problem *whole, const void *config, struct 
 }
 
 const struct conv_engine fft_depthwise_engine = {
-    "fft_depthwise", PTX_CONV_FFT, list, describe, append, .takes_pad_modes = true};
+    "fft_depthwise",
+    PTX_CONV_FFT,
+    list,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_CONFIG,
+};

@@ -34,9 +34,18 @@ static int32_t tile_outputs(const struct conv_problem *p, const struct transform
     return (int32_t)ceil_div(length - overlap, p->window.stride[axis]);
 }
 
-static int64_t tiles_along(const struct conv_problem *p, const struct transform *t, int axis)
+static int64_t tiles_needed(const struct conv_problem *p, const struct transform *t, int axis)
 {
     return ceil_div(p->y.extent[axis], tile_outputs(p, t, axis));
+}
+
+/* The two tiles of a pair round each other's results. For batch invariance, idle tiles along the
+ * longer axis make an image's number even, so that no pair spans two. */
+static int64_t tiles_along(const struct conv_problem *p, const struct transform *t, int axis)
+{
+    int64_t down = tiles_needed(p, t, AXIS_H), across = tiles_needed(p, t, AXIS_W);
+    bool adds_one = p->batch_invariant && down * across % 2 && (axis == AXIS_H) == (down > across);
+    return (axis == AXIS_H ? down : across) + adds_one;
 }
 
 int64_t tile_pairs(const struct conv_problem *p, const struct transform *t)
@@ -159,9 +168,10 @@ static struct footing footing_of(ptx_builder *b, const struct patch *patch, int 
     if (!patch->most) {
         inside = tensor_holds(b, &patch->tensor, axis, ptx_add(b, first, ptx_int(further)));
     } else if (further < patch->most[axis]) {
-        ptx_val rest = ptx_sub(b, patch->tensor.extent[axis], origin);
-        ptx_val left = ptx_sub(b, ptx_min(b, rest, ptx_int(patch->most[axis])), steps);
-        inside = ptx_gt(b, ptx_convert(b, left, PTX_S32), ptx_int(further));
+        ptx_val rest = ptx_convert(b, ptx_sub(b, patch->tensor.extent[axis], origin), PTX_S32);
+        ptx_val left = ptx_sub(b, ptx_min(b, rest, ptx_int(patch->most[axis])),
+                               ptx_convert(b, steps, PTX_S32));
+        inside = ptx_gt(b, left, ptx_int(further));
     }
     return (struct footing){first, ptx_and(b, exact, inside), further};
 }

@@ -297,8 +297,16 @@ static void append(const struct conv_problem *original, const void *config, stru
                 spec.filter.ring.barrier_offset + spec.filter.ring.slots * RING_BARRIER_BYTES);
 }
 
-const struct conv_engine patch_wgmma_engine = {"patch_wgmma", PTX_CONV_IMPLICIT_GEMM,
-                                               list_implicit, describe,
-                                               append,        .takes_pad_modes = true};
+const struct conv_engine patch_wgmma_engine = {
+    "patch_wgmma",           PTX_CONV_IMPLICIT_GEMM,         list_implicit, describe, append,
+    .takes_pad_modes = true, .invariance = INVARIANT_ENGINE,
+};
 const struct conv_engine pointwise_patch_engine = {
-    "pointwise_patch", PTX_CONV_DIRECT, list_pointwise, describe, append, .takes_pad_modes = true};
+    "pointwise_patch",
+    PTX_CONV_DIRECT,
+    list_pointwise,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_ENGINE,
+};

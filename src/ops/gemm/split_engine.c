@@ -198,7 +198,11 @@ static void append(const struct conv_problem *original, const void *config, stru
                 s.operand_ring.barrier_offset + s.operand_ring.slots * RING_BARRIER_BYTES);
 }
 
-const struct conv_engine pointwise_split_engine = {"pointwise_split", PTX_CONV_DIRECT,
-                                                   list_pointwise, describe, append};
-const struct conv_engine implicit_split_engine = {"implicit_split", PTX_CONV_IMPLICIT_GEMM,
-                                                  list_implicit, describe, append};
+const struct conv_engine pointwise_split_engine = {
+    "pointwise_split", PTX_CONV_DIRECT, list_pointwise,
+    describe,          append,          .invariance = INVARIANT_CONFIG,
+};
+const struct conv_engine implicit_split_engine = {
+    "implicit_split", PTX_CONV_IMPLICIT_GEMM,         list_implicit, describe,
+    append,           .invariance = INVARIANT_CONFIG,
+};

@@ -19,6 +19,8 @@ bool pack_operands(const struct conv_problem *p, bool input_too, const struct ch
     *packed = (struct packed_problem){*p};
     struct view *views[] = {tma_takes_filter(p) ? NULL : &packed->p.w,
                             !input_too || tma_takes(&p->x) ? NULL : &packed->p.x};
+    if (views[1] && p->batch_invariant) /* a larger batch could outgrow the workspace */
+        return false;
     int64_t bytes = 0;
     for (int i = 0; i < COUNT_OF(views); i++) {
         if (!views[i])

@@ -170,6 +170,8 @@ static const char *list_tiles(const struct packed_problem *packed, struct choice
     int64_t bytes = p->w.extent[AXIS_C] * ptx_type_size(p->x.type);
     int row_bytes = bytes > 64 ? 128 : bytes > 32 ? 64 : 32;
     list_shapes(packed, row_bytes, 1, choices);
+    if (p->batch_invariant) /* shorter rows and split reductions sum in other orders */
+        return NULL;
     if (bytes % 128 == 64 && bytes > 64)
         list_shapes(packed, 64, 1, choices);
     /* A part of a split reduction multiplies whole chunks, which must not reach the next group. */
@@ -228,7 +230,11 @@ static void append(const struct conv_problem *original, const void *config, stru
     step->launch.cluster = (uint32_t)c->splits;
 }
 
-const struct conv_engine pointwise_wgmma_engine = {"pointwise_wgmma", PTX_CONV_DIRECT,
-                                                   list_pointwise, describe, append};
-const struct conv_engine implicit_wgmma_engine = {"implicit_wgmma", PTX_CONV_IMPLICIT_GEMM,
-                                                  list_implicit, describe, append};
+const struct conv_engine pointwise_wgmma_engine = {
+    "pointwise_wgmma", PTX_CONV_DIRECT, list_pointwise,
+    describe,          append,          .invariance = INVARIANT_ENGINE,
+};
+const struct conv_engine implicit_wgmma_engine = {
+    "implicit_wgmma", PTX_CONV_IMPLICIT_GEMM,         list_implicit, describe,
+    append,           .invariance = INVARIANT_ENGINE,
+};

@@ -358,7 +358,21 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     step_launch(step, min64(ceil_div(items * spec.team, threads), MAX_BLOCKS), threads, 0);
 }
 
-const struct conv_engine general_engine = {"general", PTX_CONV_DIRECT, list,
-                                           describe,  append,          .takes_pad_modes = true};
+const struct conv_engine general_engine = {
+    "general",
+    PTX_CONV_DIRECT,
+    list,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_CONFIG,
+};
 const struct conv_engine dgrad_general_engine = {
-    "dgrad_general", PTX_CONV_DIRECT, list, describe, append, .takes_pad_modes = true};
+    "dgrad_general",
+    PTX_CONV_DIRECT,
+    list,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_CONFIG,
+};

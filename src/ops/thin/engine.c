@@ -210,7 +210,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine thin_gather_engine = {
-    "thin_gather", PTX_CONV_IMPLICIT_GEMM, list_gather, describe, append, .takes_pad_modes = true};
+    "thin_gather",           PTX_CONV_IMPLICIT_GEMM,         list_gather, describe, append,
+    .takes_pad_modes = true, .invariance = INVARIANT_CONFIG,
+};
 
 const struct conv_engine thin_matrix_engine = {
-    "thin_matrix", PTX_CONV_IMPLICIT_GEMM, list_matrix, describe, append, .takes_pad_modes = true};
+    "thin_matrix",           PTX_CONV_IMPLICIT_GEMM,         list_matrix, describe, append,
+    .takes_pad_modes = true, .invariance = INVARIANT_CONFIG,
+};

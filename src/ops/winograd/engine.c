@@ -216,5 +216,12 @@ static void describe(const void *config, char *text, size_t size)
              form_outputs(&c->form, AXIS_W), c->form.taps[AXIS_H], c->form.taps[AXIS_W], c->chunk);
 }
 
-const struct conv_engine winograd_engine = {"winograd", PTX_CONV_WINOGRAD,      list, describe,
-                                            append,     .takes_pad_modes = true};
+const struct conv_engine winograd_engine = {
+    "winograd",
+    PTX_CONV_WINOGRAD,
+    list,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_CONFIG,
+};

@@ -202,15 +202,7 @@ static ptx_status read_views(const ptx_conv_desc *desc, struct held held)
     return view_elements(held.y) ? check_outputs_are_apart(held.y) : PTX_OK;
 }
 
-/* A lone image may be more aligned than those of a batch. Wider loads can group terms otherwise. */
-static void align_as_in_a_batch(struct view *view)
-{
-    if (view->extent[AXIS_N] <= 1)
-        view->alignment =
-            (int)lowest_bit(view->alignment | view->stride[AXIS_N] * ptx_type_size(view->type));
-}
-
-ptx_status conv_lower(const ptx_conv_desc *desc, struct conv_problem *p)
+static ptx_status lower(const ptx_conv_desc *desc, struct conv_problem *p)
 {
     *p = (struct conv_problem){.groups = desc->groups,
                                .strict = desc->flags & PTX_CONV_STRICT,
@@ -222,8 +214,22 @@ ptx_status conv_lower(const ptx_conv_desc *desc, struct conv_problem *p)
     struct held held = assign_buffers(desc, p);
     TRY(read_types(desc, p, held.y));
     TRY(read_views(desc, held));
+    /* A lone image could otherwise be loaded in wider vectors, which may group its terms anew. */
     if (p->batch_invariant)
-        align_as_in_a_batch(held.x);
-    TRY(conv_read_epilogue(desc, p));
+        held.x->alignment = (int)lowest_bit(held.x->alignment |
+                                            held.x->stride[AXIS_N] * ptx_type_size(held.x->type));
+    return conv_read_epilogue(desc, p);
+}
+
+/* Lowering drops the strides between images if there is just one. But they bear on the choice of an
+ * engine, so batch invariance keeps them wherever they would do for two. */
+ptx_status conv_lower(const ptx_conv_desc *desc, struct conv_problem *p)
+{
+    ptx_conv_desc pair = *desc;
+    pair.batch = 2;
+    if (desc->batch != 1 || !(desc->flags & PTX_CONV_BATCH_INVARIANT) || lower(&pair, p) != PTX_OK)
+        return lower(desc, p);
+    p->x.extent[AXIS_N] = p->y.extent[AXIS_N] = 1;
+    p->fusion.residual.extent[AXIS_N] = p->fusion.taken[AXIS_N].count = 1;
     return PTX_OK;
 }

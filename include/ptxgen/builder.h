@@ -19,6 +19,7 @@
 #include <stdbool.h>
 
 typedef struct ptx_builder ptx_builder;
+typedef struct ptx_launch ptx_launch;
 
 /* The fields of these three are private. All-zero is invalid. */
 
@@ -50,6 +51,13 @@ PTX_API void ptx_builder_destroy(ptx_builder *b);
 /* Prints the kernel, with the lowest .version that works. The text lives as long as the builder,
  * which takes no further calls. */
 PTX_API ptx_status ptx_builder_finish(ptx_builder *b, const char **text);
+
+/* The same as C-like source, for a launch whose block and shared_bytes are compiled in. The entry
+ * point is "<name>_<language>", such as blur_wgsl. A row of more blocks than the language allows is
+ * folded into two axes, in `launch` too. It fails, and names the cause, if the kernel is not
+ * portable; docs/export.md says what is. */
+PTX_API ptx_status ptx_builder_export(ptx_builder *b, ptx_language language, ptx_launch *launch,
+                                      const char **text);
 
 PTX_API int ptx_builder_sm(const ptx_builder *b);
 

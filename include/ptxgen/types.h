@@ -93,6 +93,19 @@ typedef enum ptx_layout {
     PTX_NHWC = 1, /* channels last; filters are K, spatial, C/groups */
 } ptx_layout;
 
+/* What kernels are written in. The library runs PTX alone; the rest are for export. */
+typedef enum ptx_language {
+    PTX_LANGUAGE_PTX = 0,
+    PTX_LANGUAGE_CUDA = 1,
+    PTX_LANGUAGE_HIP = 2,
+    PTX_LANGUAGE_OPENCL = 3,
+    PTX_LANGUAGE_WGSL = 4,
+    PTX_LANGUAGE_METAL = 5,
+} ptx_language;
+
+/* "ptx", "cuda", "hip", "opencl", "wgsl" or "metal"; NULL past the last. */
+PTX_API const char *ptx_language_name(int language);
+
 /* All that planning knows of a GPU. Equal targets give equal plans. */
 typedef struct ptx_target {
     uint32_t struct_size;
@@ -101,6 +114,7 @@ typedef struct ptx_target {
     int32_t shared_per_block; /* bytes of shared memory that a block may ask for */
     int32_t shared_per_sm;
     int32_t gigabytes_per_s; /* the nominal bandwidth of device memory */
+    uint32_t language;       /* a ptx_language. Any but PTX limits plans to the portable engines. */
 } ptx_target;
 
 /* Describes a typical GPU of this SM version (90: an H100), writing `size` bytes. */

@@ -41,6 +41,29 @@ const struct architecture *architecture_for(int sm)
     return NULL;
 }
 
+/* clang-format off */
+static const struct language_facts languages[] = {
+    /* name    threads  shared     wave  buffers  blocks         f64    long   addresses */
+    {"ptx",    1024,    INT32_MAX, 32,   128,     INT32_MAX,     true,  true,  true},
+    {"cuda",   1024,    INT32_MAX, 32,   128,     INT32_MAX,     true,  true,  true},
+    {"hip",    1024,    65536,     64,   128,     (1 << 22) - 1, true,  true,  true},
+    {"opencl", 256,     32768,     1,    128,     INT32_MAX,     true,  true,  false},
+    {"wgsl",   256,     16384,     1,    8,       65535,         false, false, false},
+    {"metal",  512,     32768,     32,   30,      INT32_MAX,     false, true,  false},
+};
+/* clang-format on */
+
+const struct language_facts *language_facts(uint32_t language)
+{
+    return language < COUNT_OF(languages) ? &languages[language] : NULL;
+}
+
+const char *ptx_language_name(int language)
+{
+    const struct language_facts *facts = language_facts((uint32_t)language);
+    return facts ? facts->name : NULL;
+}
+
 ptx_status ptx_target_init(ptx_target *target, size_t size, int sm)
 {
     REQUIRE_POINTER(target);

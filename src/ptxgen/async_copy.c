@@ -20,20 +20,21 @@ void ptx_copy_async(ptx_builder *b, ptx_ptr to, ptx_ptr from, int bytes, ptx_val
         !EXPECT(b, bytes == 4 || bytes == 8 || bytes == 16,
                 "ptx_copy_async: %d bytes; it takes 4, 8 or 16", bytes))
         return;
-    ptx_val args[] = {to.base, from.base, ptx_select(b, valid, ptx_int(bytes), ptx_int(0))};
-    EFFECT_TEXT(b, args, 3, "cp.async.%s.shared.global [$0+%d], [$1+%d], %d, $2;",
-                bytes == 16 ? "cg" : "ca", to.displacement, from.displacement, bytes);
+    ptx_val read = ptx_select(b, valid, ptx_int(bytes), ptx_int(0));
+    add_text(b, OP_COPY_ASYNC, PTX_NO_TYPE, ARGS(PLACE(to), PLACE(from), ptx_s32(bytes), read),
+             "cp.async.%s.shared.global [$0+$1], [$2+$3], $4, $5;", bytes == 16 ? "cg" : "ca");
 }
 
 void ptx_copy_commit(ptx_builder *b)
 {
-    add_plain(b, __func__, 80, 70, "cp.async.commit_group;");
+    if (check_target(b, __func__, 80, 70))
+        add_text(b, OP_COPY_COMMIT, PTX_NO_TYPE, NULL, 0, "cp.async.commit_group;");
 }
 
 void ptx_copy_wait(ptx_builder *b, int pending)
 {
     if (check_target(b, __func__, 80, 70) && check_pending(b, __func__, pending))
-        EFFECT_TEXT(b, NULL, 0, "cp.async.wait_group %d;", pending);
+        add_text(b, OP_COPY_WAIT, PTX_NO_TYPE, ARGS(ptx_s32(pending)), "cp.async.wait_group $0;");
 }
 
 /* Every instruction below came with PTX 8.0 for sm_90, and names a place in shared memory. */

@@ -1,5 +1,6 @@
 /* A builder's life cycle, its sticky error, and constants. */
 #include "base/error.h"
+#include "base/sized.h"
 #include "base/types.h"
 #include "base/util.h"
 #include "ptxgen/graph.h"
@@ -69,18 +70,46 @@ static bool is_complete(ptx_builder *b)
     return b->status == PTX_OK;
 }
 
-ptx_status ptx_builder_finish(ptx_builder *b, const char **text)
+static ptx_status hand_over(ptx_builder *b, const char **text)
 {
-    REQUIRE_POINTER(text);
-    *text = NULL;
     if (!b)
         return FAIL(PTX_ERROR_NO_MEMORY, "out of memory for a kernel builder");
-    if (!b->finished && is_complete(b))
-        print_ptx(b);
     b->finished = true;
     if (b->status != PTX_OK)
         return FAIL(b->status, "%s", b->error);
     *text = b->output.chars;
+    return PTX_OK;
+}
+
+ptx_status ptx_builder_finish(ptx_builder *b, const char **text)
+{
+    REQUIRE_POINTER(text);
+    *text = NULL;
+    if (b && b->is_exported)
+        return FAIL(PTX_ERROR_INVALID, "ptx_builder_finish: the kernel has been exported");
+    if (b && !b->finished && is_complete(b))
+        print_ptx(b);
+    return hand_over(b, text);
+}
+
+ptx_status ptx_builder_export(ptx_builder *b, ptx_language language, ptx_launch *launch,
+                              const char **text)
+{
+    REQUIRE_POINTER(text);
+    *text = NULL;
+    ptx_launch own;
+    TRY(sized_read(&own, sizeof own, launch, "ptx_launch"));
+    if (language == PTX_LANGUAGE_PTX || !language_facts(language))
+        return FAIL(PTX_ERROR_INVALID, "language is %d; expected a ptx_language other than PTX",
+                    (int)language);
+    if (b && b->finished)
+        return FAIL(PTX_ERROR_INVALID, "ptx_builder_export: the kernel has been printed already");
+    if (b && is_complete(b)) {
+        b->is_exported = true;
+        print_source(b, language, &own);
+    }
+    TRY(hand_over(b, text));
+    sized_write(launch, launch->struct_size, &own, sizeof own);
     return PTX_OK;
 }
 

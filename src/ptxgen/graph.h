@@ -88,7 +88,7 @@ struct shared_array {
 struct ptx_builder {
     uint32_t owner;
     int sm, ptx_version;
-    bool arch_specific, finished;
+    bool arch_specific, finished, is_exported;
     char name[PTX_NAME_SIZE];
     int max_threads, min_blocks;
 
@@ -118,6 +118,9 @@ static const ptx_val NO_VALUE;
 /* An operand list and its length: `add_node(b, node, ARGS(x, y))`. */
 #define ARGS(...)                                                                                  \
     (const ptx_val[]){__VA_ARGS__}, (int)(sizeof((const ptx_val[]){__VA_ARGS__}) / sizeof(ptx_val))
+
+/* A pointer as two operands. */
+#define PLACE(p) (p).base, ptx_s32((p).displacement)
 
 /* ---- Types and values ---- */
 
@@ -199,7 +202,7 @@ static inline const ptx_val *args_of(const ptx_builder *b, const struct node *no
 /* A copy that lives as long as the builder. */
 char *keep_string(ptx_builder *b, const char *string);
 
-/* A node of PTX text: `op` is one of the three OP_TEXT_ codes. */
+/* A node of PTX text: `op` is OP_TEXT_PURE or a later one. */
 ptx_val add_text(ptx_builder *b, enum op op, ptx_type type, const ptx_val *args, int count,
                  const char *format, ...) __attribute__((format(printf, 6, 7)));
 
@@ -231,5 +234,6 @@ struct type_text access_suffix(ptx_type type);
 uint32_t *schedule(const ptx_builder *b, uint32_t *count);
 
 void print_ptx(ptx_builder *b);
+void print_source(ptx_builder *b, ptx_language language, ptx_launch *launch);
 
 #endif

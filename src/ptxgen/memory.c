@@ -209,8 +209,7 @@ void ptx_store(ptx_builder *b, ptx_ptr p, ptx_val value)
 void ptx_prefetch(ptx_builder *b, ptx_ptr p)
 {
     if (check_global(b, __func__, p))
-        add_text(b, OP_TEXT_EFFECT, PTX_NO_TYPE, &p.base, 1, "prefetch.global.L2 [$0+%d];",
-                 p.displacement);
+        add_text(b, OP_PREFETCH, PTX_NO_TYPE, ARGS(PLACE(p)), "prefetch.global.L2 [$0+$1];");
 }
 
 void ptx_atomic(ptx_builder *b, ptx_atomic_op op, ptx_ptr p, ptx_val value, ptx_val *old)

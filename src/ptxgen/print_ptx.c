@@ -271,10 +271,8 @@ static void print_node(struct printer *p, uint32_t index)
     case OP_SHARED:  print_named(p, s.result, "", node->text); break;
     case OP_BARRIER: line(p, "bar.sync 0;"); break;
     case OP_COMMENT: text_add(&p->body, "\n"); line(p, "// %s", node->text); break;
-    case OP_TEXT_PURE:
-    case OP_TEXT_PINNED:
-    case OP_TEXT_EFFECT: print_text(p, &s); break;
-    default: (op_table[node->op].function ? print_arithmetic : print_control)(p, &s); break;
+    default: (op_table[node->op].function ? print_arithmetic
+              : node->text                ? print_text : print_control)(p, &s); break;
     }
     /* clang-format on */
 }

@@ -93,7 +93,7 @@ void ptx_named_barrier_arrive(ptx_builder *b, ptx_val id, int threads)
 
 void ptx_warp_barrier(ptx_builder *b)
 {
-    add_text(b, OP_TEXT_EFFECT, PTX_NO_TYPE, NULL, 0, "bar.warp.sync 0xffffffff;");
+    add_text(b, OP_WARP_BARRIER, PTX_NO_TYPE, NULL, 0, "bar.warp.sync 0xffffffff;");
 }
 
 ptx_val ptx_shuffle(ptx_builder *b, ptx_shuffle_mode mode, ptx_val value, ptx_val n)
@@ -153,10 +153,12 @@ ptx_val ptx_cluster_load(ptx_builder *b, ptx_ptr p, int lanes, ptx_val rank)
 
 void ptx_grid_dependency_wait(ptx_builder *b)
 {
-    add_plain(b, __func__, 90, 78, "griddepcontrol.wait;");
+    if (check_target(b, __func__, 90, 78))
+        add_text(b, OP_GRID_WAIT, PTX_NO_TYPE, NULL, 0, "griddepcontrol.wait;");
 }
 
 void ptx_grid_launch_dependents(ptx_builder *b)
 {
-    add_plain(b, __func__, 90, 78, "griddepcontrol.launch_dependents;");
+    if (check_target(b, __func__, 90, 78))
+        add_text(b, OP_GRID_RELEASE, PTX_NO_TYPE, NULL, 0, "griddepcontrol.launch_dependents;");
 }

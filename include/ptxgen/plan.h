@@ -79,6 +79,10 @@ typedef struct ptx_plan_kernel_info {
     const char *arguments; /* a line for each, in order: "name type value", or its buffer */
     const ptx_launch *launch;
     int64_t repeat; /* launches in one run */
+
+    /* In the target's language, with `name` as its entry point; NULL if that is PTX. */
+    const char *source;
+    int32_t is_compute_bound; /* with `source`: arithmetic takes longer than moving the tensors */
 } ptx_plan_kernel_info;
 
 /* Each fills in the first `size` bytes. */

@@ -1,4 +1,4 @@
-/* ptxgen emit: a plan's PTX, on standard output or as one file for each kernel. */
+/* ptxgen emit: a plan's PTX or source, on standard output or as one file for each kernel. */
 #include "cli/job.h"
 
 #include "base/folders.h"
@@ -10,27 +10,42 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* The file opens with all that a launch needs, as comments. */
-static bool write_file(const char *path, const struct cli_case *item,
-                       const ptx_plan_kernel_info *kernel, const char *ptx)
+static const char *const extensions[] = {
+    [PTX_LANGUAGE_PTX] = "ptx",   [PTX_LANGUAGE_CUDA] = "cu",   [PTX_LANGUAGE_HIP] = "hip",
+    [PTX_LANGUAGE_OPENCL] = "cl", [PTX_LANGUAGE_WGSL] = "wgsl", [PTX_LANGUAGE_METAL] = "metal",
+};
+
+struct emitted {
+    const struct cli_case *item;
+    ptx_plan_kernel_info kernel;
+    const char *text;
+};
+
+/* The text follows all that a launch needs, as comments. */
+static bool print_described(const struct job *job, const struct emitted *emitted, FILE *out)
+{
+    fputs("// problem: ", out);
+    case_print_problem(emitted->item, out);
+    fputc('\n', out);
+    print_kernel(job, &emitted->kernel, "// ", out);
+    return fputs(emitted->text, out) != EOF;
+}
+
+static bool write_file(const struct job *job, const struct emitted *emitted, const char *path)
 {
     FILE *file = fopen(path, "w");
     if (!file)
         return false;
-    fputs("// problem: ", file);
-    case_print_problem(item, file);
-    fputc('\n', file);
-    print_kernel(kernel, "// ", file);
-    bool written = fputs(ptx, file) != EOF;
+    bool written = print_described(job, emitted, file);
     return fclose(file) == 0 && written;
 }
 
-static void save_kernel(struct job *job, const struct cli_case *item,
-                        const ptx_plan_kernel_info *kernel, const char *ptx)
+static void save_kernel(struct job *job, const struct emitted *emitted)
 {
-    char path[PATH_MAX + PTX_NAME_SIZE + sizeof "/.ptx"];
-    snprintf(path, sizeof path, "%s/%s.ptx", job->options->dir, kernel->name);
-    if (write_file(path, item, kernel, ptx)) {
+    char path[PATH_MAX + PTX_NAME_SIZE + sizeof "/.metal"];
+    snprintf(path, sizeof path, "%s/%s.%s", job->options->dir, emitted->kernel.name,
+             extensions[job->target.language]);
+    if (write_file(job, emitted, path)) {
         puts(path);
     } else {
         complain((struct origin){path}, "%s", strerror(errno));
@@ -43,14 +58,18 @@ static ptx_status emit_plan(struct job *job, const struct cli_case *item, const 
     ptx_plan_info info;
     CHECK_TRY(ptx_plan_get_info(plan, &info, sizeof info));
     for (int i = 0; i < info.kernel_count; i++) {
-        ptx_plan_kernel_info kernel;
-        char *ptx;
-        CHECK_TRY(ptx_plan_get_kernel(plan, i, &kernel, sizeof kernel));
-        CHECK_TRY(ptx_plan_get_ptx(plan, i, &ptx));
+        struct emitted emitted = {item};
+        char *ptx = NULL;
+        CHECK_TRY(ptx_plan_get_kernel(plan, i, &emitted.kernel, sizeof emitted.kernel));
+        if (!emitted.kernel.source)
+            CHECK_TRY(ptx_plan_get_ptx(plan, i, &ptx));
+        emitted.text = ptx ? ptx : emitted.kernel.source;
         if (job->options->dir)
-            save_kernel(job, item, &kernel, ptx);
-        else
+            save_kernel(job, &emitted);
+        else if (ptx)
             fputs(ptx, stdout);
+        else
+            print_described(job, &emitted, stdout);
         free(ptx);
     }
     return PTX_OK;

@@ -7,15 +7,35 @@
 #include <stdlib.h>
 #include <string.h>
 
-void print_kernel(const ptx_plan_kernel_info *kernel, const char *prefix, FILE *out)
+static void print_export(const ptx_target *target, const ptx_plan_kernel_info *kernel,
+                         const char *prefix, FILE *out)
+{
+    ptx_language language = target->language;
+    bool is_dynamic = language == PTX_LANGUAGE_CUDA || language == PTX_LANGUAGE_HIP;
+    fprintf(out, "%s  local memory: %u bytes, %s\n", prefix, kernel->launch->shared_bytes,
+            is_dynamic ? "to be given at launch" : "declared in the source");
+    fprintf(out, "%s  bound by: %s\n", prefix, kernel->is_compute_bound ? "compute" : "memory");
+    if (language == PTX_LANGUAGE_CUDA)
+        fprintf(out, "%s  compile for: sm_%d or later\n", prefix, target->sm);
+    if (language == PTX_LANGUAGE_WGSL || language == PTX_LANGUAGE_METAL)
+        fprintf(out, "%s  bindings: the buffers in order from 0, then one with the scalars\n",
+                prefix);
+}
+
+void print_kernel(const struct job *job, const ptx_plan_kernel_info *kernel, const char *prefix,
+                  FILE *out)
 {
     const ptx_launch *launch = kernel->launch;
     fprintf(out, "%skernel: %s\n", prefix, kernel->name);
     fprintf(out, "%s  grid: %ux%ux%u\n", prefix, launch->grid[0], launch->grid[1], launch->grid[2]);
     fprintf(out, "%s  block: %ux%ux%u\n", prefix, launch->block[0], launch->block[1],
             launch->block[2]);
-    fprintf(out, "%s  dynamic shared memory: %u bytes\n", prefix, launch->shared_bytes);
-    fprintf(out, "%s  tensor cores: %s\n", prefix, kernel->uses_tensor_cores ? "yes" : "no");
+    if (kernel->source) {
+        print_export(&job->target, kernel, prefix, out);
+    } else {
+        fprintf(out, "%s  dynamic shared memory: %u bytes\n", prefix, launch->shared_bytes);
+        fprintf(out, "%s  tensor cores: %s\n", prefix, kernel->uses_tensor_cores ? "yes" : "no");
+    }
     if (launch->cluster > 1)
         fprintf(out, "%s  cluster: %u blocks\n", prefix, launch->cluster);
     if (launch->flags & PTX_LAUNCH_OVERLAP)
@@ -50,7 +70,10 @@ static ptx_status print_problem(const struct job *job, const struct cli_case *it
                info->gemm_n, info->gemm_k);
     printf("work: %.4g GFLOP, at least %.4g MB moved\n", info->flops / 1e9,
            info->least_bytes / 1e6);
-    printf("target: sm_%d with %d SMs\n", job->target.sm, job->target.sm_count);
+    if (job->target.language)
+        printf("language: %s\n", ptx_language_name((int)job->target.language));
+    else
+        printf("target: sm_%d with %d SMs\n", job->target.sm, job->target.sm_count);
     return PTX_OK;
 }
 
@@ -81,7 +104,7 @@ static ptx_status print_plan(const struct job *job, const struct cli_case *item,
     for (int i = 0; i < info.kernel_count; i++) {
         ptx_plan_kernel_info kernel;
         CHECK_TRY(ptx_plan_get_kernel(plan, i, &kernel, sizeof kernel));
-        print_kernel(&kernel, "", stdout);
+        print_kernel(job, &kernel, "", stdout);
     }
     printf("workspace: %" PRIu64 " bytes\n", info.workspace_bytes);
     return PTX_OK;

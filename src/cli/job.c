@@ -36,9 +36,13 @@ enum outcome job_open_device(struct job *job)
 
 enum outcome job_open_target(struct job *job)
 {
-    ptx_status status = job->options->sm ? PTX_ERROR_NO_DRIVER : open_device(job);
+    ptx_language language = job->options->language;
+    bool asks_device =
+        !job->options->sm && (language == PTX_LANGUAGE_PTX || language == PTX_LANGUAGE_CUDA);
+    ptx_status status = asks_device ? open_device(job) : PTX_ERROR_NO_DRIVER;
     if (status == PTX_ERROR_NO_DRIVER)
         status = take_typical_target(job);
+    job->target.language = language;
     return report_status(command_line, status);
 }
 

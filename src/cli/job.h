@@ -50,6 +50,7 @@ enum outcome verb_info(struct job *job);
 void print_case_cells(const struct cli_case *item);
 
 /* Prints a kernel's name, launch sizes and arguments, with `prefix` before each line. */
-void print_kernel(const ptx_plan_kernel_info *kernel, const char *prefix, FILE *out);
+void print_kernel(const struct job *job, const ptx_plan_kernel_info *kernel, const char *prefix,
+                  FILE *out);
 
 #endif

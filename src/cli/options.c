@@ -13,6 +13,7 @@ enum setting {
     HELP,
     VERSION,
     SM,
+    LANG,
     CASES,
     SELECT,
     SHARD,
@@ -41,6 +42,7 @@ static const struct {
     [HELP] = {"help", no_argument, FOR_ALL},
     [VERSION] = {"version", no_argument, FOR_ALL},
     [SM] = {"sm", required_argument, FOR_CASES},
+    [LANG] = {"lang", required_argument, 1 << VERB_EMIT | 1 << VERB_EXPLAIN},
     [CASES] = {"cases", required_argument, FOR_CASES},
     [SELECT] = {"select", required_argument, FOR_CASES},
     [SHARD] = {"shard", required_argument, FOR_CASES},
@@ -68,6 +70,15 @@ static bool set_shard(struct options *options, const char *text)
         parse_integer(slash + 1, options->shard + 1, INT32_MAX, &options->shards))
         return true;
     return complain(command_line, "--shard is \"%s\"; expected I/N, with I from 0 to N - 1", text);
+}
+
+static bool set_language(struct options *options, const char *text)
+{
+    for (const char *name; (name = ptx_language_name((int)options->language)); options->language++)
+        if (strcmp(text, name) == 0)
+            return true;
+    return complain(command_line,
+                    "--lang is \"%s\"; expected ptx, cuda, hip, opencl, wgsl or metal", text);
 }
 
 static bool add_selection(struct options *options, const char *text)
@@ -105,6 +116,7 @@ static bool apply_settings(struct options *options, const char *const given[])
         .no_guards = given[NO_GUARDS] != NULL,
     };
     return (!given[SM] || set_number("sm", given[SM], 1, &options->sm)) &&
+           (!given[LANG] || set_language(options, given[LANG])) &&
            (!given[SHARD] || set_shard(options, given[SHARD]));
 }
 

@@ -26,6 +26,7 @@ struct options {
     int selection_count;
     int64_t shard, shards;
     int64_t sm; /* 0: the device's */
+    ptx_language language;
     const char *dir;
     enum coverage coverage;
     struct check_options check;

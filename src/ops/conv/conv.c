@@ -29,6 +29,8 @@ static void state_facts(const struct conv_request *request, const struct ranking
         if (view_elements(views[i]) && views[i]->alignment)
             facts->alignment[views[i]->place.role] = views[i]->alignment;
 
+    facts->is_compute_bound = is_compute_bound(&request->target, sum_type(p->math),
+                                               facts->info.flops, facts->info.least_bytes);
     ranking_state_facts(ranking, facts);
 }
 

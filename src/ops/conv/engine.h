@@ -28,6 +28,7 @@ struct conv_engine {
 
     bool takes_pad_modes; /* if not, it is asked only about problems that are padded with zeros */
     enum invariance invariance;
+    bool is_portable; /* for a target with a language, it offers kernels that can be exported */
 };
 
 /* A table for each pass, ending with NULL. The forward engines also serve the data gradient. */

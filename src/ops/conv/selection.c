@@ -4,6 +4,23 @@
 #include "base/sized.h"
 #include "base/util.h"
 #include "ops/dgrad/phases.h"
+#include "ops/plan/export.h"
+
+/* A residual is then a tensor like any other: only PTX can find one by its distance from y. */
+static ptx_status prepare_export(const ptx_target *target, struct conv_problem *p)
+{
+    if (p->pass != PTX_CONV_FORWARD)
+        return FAIL(PTX_ERROR_UNSUPPORTED,
+                    "gradients and transposed convolutions are not exported as %s",
+                    ptx_language_name((int)target->language));
+    TRY(check_exportable(target, &p->x));
+    TRY(check_exportable(target, &p->w));
+    TRY(check_exportable(target, &p->y));
+    if (!p->epilogue.residual)
+        return PTX_OK;
+    p->epilogue.residual = RESIDUAL_STRIDED;
+    return check_exportable(target, &p->fusion.residual);
+}
 
 ptx_status conv_read_request(const struct conv_engine *const *engines, const ptx_target *target,
                              const ptx_conv_desc *desc, struct conv_request *request)
@@ -15,7 +32,7 @@ ptx_status conv_read_request(const struct conv_engine *const *engines, const ptx
     if (!ptx_conv_algorithm_name((int)request->desc.algorithm))
         return FAIL(PTX_ERROR_INVALID, "algorithm is %u, which is not a ptx_conv_algorithm",
                     request->desc.algorithm);
-    return PTX_OK;
+    return request->target.language ? prepare_export(&request->target, &request->problem) : PTX_OK;
 }
 
 /* An empty batch runs nothing, and is planned as one image would be. */
@@ -79,6 +96,10 @@ static void rank_engine(const struct contest *contest, const struct conv_engine 
     if (!ranking_admits(ranking, &contender) || (settled && settled->by.engine != engine))
         return;
     struct choices choices = no_choices(request, ranking);
+    if (request->target.language && !engine->is_portable) {
+        ranking_add(ranking, &contender, &choices, "PTX as the language");
+        return;
+    }
     struct conv_problem p = planned_problem(request);
     bool can_pad = engine->takes_pad_modes || p.pad_mode == PTX_PAD_ZEROS;
     const struct epilogue *e = &p.epilogue;

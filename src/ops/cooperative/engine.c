@@ -2,6 +2,7 @@
  * cores and on fused multiply-adds. Together they take any type, layout and strides. */
 #include "ops/conv/engine.h"
 
+#include "base/types.h"
 #include "base/util.h"
 #include "ops/cooperative/cost.h"
 
@@ -221,8 +222,14 @@ static const char *list_mma(const struct conv_problem *p, struct choices *choice
 
 static const char *list_fma(const struct conv_problem *p, struct choices *choices)
 {
-    if (p->math != PTX_F32 && p->math != PTX_F64 && has_tensor_cores(p->math, choices->target->sm))
+    enum { MOST_TAPS_IN_32_BITS = 1024 }; /* of a term's bounds */
+    const ptx_target *target = choices->target;
+    if (p->math != PTX_F32 && p->math != PTX_F64 && has_tensor_cores(p->math, target->sm) &&
+        !target->language)
         return "f32, f64, or a type that the tensor cores lack";
+    if (window_taps(&p->window) > MOST_TAPS_IN_32_BITS &&
+        !language_facts(target->language)->has_long_integers)
+        return "64-bit integers, or at most 1024 taps";
     return list_tiles(p, false, choices);
 }
 
@@ -282,12 +289,19 @@ const struct conv_engine pointwise_fma_engine = {
     append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_ENGINE,
+    .is_portable = true,
 };
 const struct conv_engine implicit_mma_engine = {
     "implicit_mma",          PTX_CONV_IMPLICIT_GEMM,         list_mma, describe, append,
     .takes_pad_modes = true, .invariance = INVARIANT_ENGINE,
 };
 const struct conv_engine implicit_fma_engine = {
-    "implicit_fma",          PTX_CONV_IMPLICIT_GEMM,         list_fma, describe, append,
-    .takes_pad_modes = true, .invariance = INVARIANT_ENGINE,
+    "implicit_fma",
+    PTX_CONV_IMPLICIT_GEMM,
+    list_fma,
+    describe,
+    append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_ENGINE,
+    .is_portable = true,
 };

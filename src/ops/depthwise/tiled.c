@@ -249,4 +249,5 @@ const struct conv_engine depthwise_tiled_engine = {
     append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_ENGINE,
+    .is_portable = true,
 };

@@ -125,4 +125,5 @@ const struct conv_engine depthwise_window_engine = {
     append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_ENGINE,
+    .is_portable = true,
 };

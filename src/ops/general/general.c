@@ -295,7 +295,7 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     for (int channels = MAX_CHANNELS; channels >= 1; channels /= 2)
         if (channels == 1 || channels < 2 * sums_of(p).outputs)
             consider(p, (struct general_config){channels, 1}, choices);
-    if (sums_of(p).taps >= TEAM)
+    if (sums_of(p).taps >= TEAM && !choices->target->language)
         consider(p, (struct general_config){1, TEAM}, choices);
     return NULL;
 }
@@ -366,6 +366,7 @@ const struct conv_engine general_engine = {
     append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_CONFIG,
+    .is_portable = true,
 };
 const struct conv_engine dgrad_general_engine = {
     "dgrad_general",

@@ -41,6 +41,12 @@ double fma_rate(int sm, ptx_type sum)
     return sum != PTX_F64 ? single : is_server_gpu(sm) ? single / 2 : 2;
 }
 
+bool is_compute_bound(const ptx_target *target, ptx_type sum, double flops, double bytes)
+{
+    double clocks = flops / 2 / (fma_rate(target->sm, sum) * target->sm_count);
+    return clocks / CLOCKS_PER_US > memory_us(target, bytes);
+}
+
 int resident_blocks(const ptx_target *target, int threads, int registers, int shared_bytes)
 {
     enum { RESERVED_SHARED = 1024, PARTITIONS = 4, PARTITION_REGISTERS = 16384 };

@@ -46,6 +46,9 @@ static inline bool is_server_gpu(int sm)
 /* Fused multiply-adds of one SM in a clock, for sums of this type. */
 double fma_rate(int sm, ptx_type sum);
 
+/* Whether those take longer over `flops` than memory does over `bytes`. */
+bool is_compute_bound(const ptx_target *target, ptx_type sum, double flops, double bytes);
+
 /* How many blocks one SM holds at once; 0 if none fits. */
 int resident_blocks(const ptx_target *target, int threads, int registers, int shared_bytes);
 

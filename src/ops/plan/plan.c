@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "driver/prefetch.h"
+#include "ops/plan/export.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,7 +26,7 @@ ptx_status target_read(ptx_target *ours, const ptx_target *theirs)
                     "the least are 70, 1, 49152 and 1",
                     ours->sm, ours->sm_count, ours->shared_per_block, ours->shared_per_sm,
                     ours->gigabytes_per_s);
-    return PTX_OK;
+    return target_fit_language(ours);
 }
 
 static void describe_argument(FILE *out, const struct argument *arg, const struct binding *binding)
@@ -60,13 +61,14 @@ static void note_extras(const struct step *step, struct plan_facts *facts)
                 ptx_type_size(step->signature.arguments[i].type);
 }
 
-static ptx_status add_kernels(ptx_plan *plan)
+static ptx_status add_kernels(ptx_plan *plan, const ptx_target *target)
 {
     struct planned_kernel *kernel = plan->kernels;
     for (struct step *step = plan->steps; step; step = step->next, kernel++) {
         kernel->step = step;
         note_extras(step, &plan->facts);
-        TRY(step_seal(step, plan->sm));
+        TRY(target->language ? step_export(step, target, &kernel->source)
+                             : step_seal(step, plan->sm));
         TRY(describe_arguments(step, &kernel->arguments));
     }
     plan->filter = filter_part_of(plan->steps);
@@ -92,7 +94,7 @@ ptx_status plan_create(struct recipe *recipe, const struct plan_facts *facts, pt
     plan->facts.info.reason = plan->facts.reason;
     plan->facts.info.workspace_bytes = (uint64_t)recipe->workspace_bytes;
     plan->facts.alignment[ROLE_WORKSPACE] = recipe->workspace_bytes ? WORKSPACE_ALIGNMENT : 0;
-    ptx_status status = add_kernels(plan);
+    ptx_status status = add_kernels(plan, &recipe->target);
     if (status == PTX_OK)
         *result = plan;
     else
@@ -157,6 +159,7 @@ void ptx_plan_destroy(ptx_plan *plan)
     for (int i = 0; i < plan->facts.info.kernel_count; i++) {
         ptx_kernel_release(plan->kernels[i].loaded);
         free(plan->kernels[i].arguments);
+        free(plan->kernels[i].source);
     }
     steps_destroy(plan->steps);
     ptx_handle_destroy(plan->handle);
@@ -192,6 +195,8 @@ ptx_status ptx_plan_get_kernel(const ptx_plan *plan, int index, ptx_plan_kernel_
         .arguments = plan->kernels[index].arguments,
         .launch = &step->launch,
         .repeat = step->repeat,
+        .source = plan->kernels[index].source,
+        .is_compute_bound = plan->kernels[index].source && plan->facts.is_compute_bound,
     };
     sized_write(info, size, &own, sizeof own);
     return PTX_OK;

@@ -14,12 +14,14 @@ struct plan_facts {
     char reason[160];
     int alignment[ROLE_COUNT]; /* 0 for a buffer that is not used */
     bool residual_differs;     /* from y in its strides */
+    bool is_compute_bound;     /* without tensor cores */
 };
 
 struct planned_kernel {
     const struct step *step;
     ptx_kernel *loaded;
     char *arguments; /* for ptx_plan_kernel_info */
+    char *source;    /* likewise */
 };
 
 /* The first kernels of a plan, which fill the first bytes of its workspace from the filter. All is

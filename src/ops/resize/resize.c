@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "base/util.h"
+#include "ops/plan/export.h"
 #include "ops/plan/planner.h"
 #include "ops/resize/engine.h"
 
@@ -70,7 +71,9 @@ static ptx_status read_request(const ptx_target *target, const void *desc, void 
 {
     struct request *request = any_request;
     TRY(target_read(&request->target, target));
-    return read_problem(desc, request);
+    TRY(read_problem(desc, request));
+    TRY(check_exportable(&request->target, &request->problem.x));
+    return check_exportable(&request->target, &request->problem.y);
 }
 
 static void rank_engine(const struct request *request, const struct resize_engine *engine,
@@ -119,6 +122,8 @@ static ptx_status draft(const void *any_request, const struct ranking *ranking, 
         engine->append(&request->problem, ranking->best->choice.config, &recipe);
     struct plan_facts facts;
     state_facts(&request->problem, ranking, &facts);
+    facts.is_compute_bound = is_compute_bound(&request->target, request->problem.filter.sum,
+                                              facts.info.flops, facts.info.least_bytes);
     return plan_create(&recipe, &facts, plan);
 }
 

@@ -116,10 +116,8 @@ static void prefetch_rows(struct strip_kernel *k)
     ptx_for(b, &point, footprint_of(sampler, k->at[AXIS_H]).first,
             footprint_of(sampler, ptx_sub(b, k->end_row, ptx_int(1))).end, ptx_int(1));
     for (int slice = 0; slice < k->sampler[AXIS_D].taps; slice++)
-        for (int lane = 0; lane < k->s->lanes; lane += k->s->store_lanes) {
-            ptx_ptr first = ptx_at(b, input_row(k, slice, point), k->columns[lane].offsets[0]);
-            ptx_raw(b, "prefetch.global.L2 [$0];", NULL, 0, (ptx_val[]){ptx_address(b, first)}, 1);
-        }
+        for (int lane = 0; lane < k->s->lanes; lane += k->s->store_lanes)
+            ptx_prefetch(b, ptx_at(b, input_row(k, slice, point), k->columns[lane].offsets[0]));
     ptx_end_for(b);
 }
 

@@ -1,5 +1,6 @@
 /* Cutting a resize into strips. */
 #include "base/util.h"
+#include "ops/plan/export.h"
 #include "ops/resize/engine.h"
 #include "ops/resize/sampler.h"
 #include "ops/resize/strip.h"
@@ -203,8 +204,8 @@ static void consider(const struct resize_problem *p, const struct strip_config *
         return;
     int64_t room =
         min64(choices->target->shared_per_block, choices->target->shared_per_sm / FEWEST_STAGES);
-    if (s.threads <= STRIP_MAX_THREADS && s.shared_bytes <= room &&
-        s.blocks * s.threads <= INT32_MAX)
+    if (s.threads <= STRIP_MAX_THREADS && target_takes_block(choices->target, s.threads) &&
+        s.shared_bytes <= room && s.blocks * s.threads <= INT32_MAX)
         offer(choices, c, sizeof *c, estimate_us(&s, choices->target));
 }
 

@@ -350,3 +350,35 @@ ptx_conv_desc draw_problem(struct dice *dice, int64_t images)
 {
     return draw_for_pass(dice, images, PTX_CONV_FORWARD);
 }
+
+/* Channels first or last, with some axes broadcast. */
+static void draw_residual_strides(struct dice *dice, ptx_conv_desc *d)
+{
+    bool is_forward = d->pass == PTX_CONV_FORWARD;
+    ptx_dims size = d->in;
+    if (is_forward)
+        assert_ok(ptx_conv_output_size(d, &size));
+    struct axes axes = axes_of(d->batch, is_forward ? d->out_channels : d->in_channels, size,
+                               one_in(dice, 2) ? PTX_NHWC : PTX_NCHW);
+    for (int axis = 0; axis < axes.count; axis++)
+        axes.extent[axis] = one_in(dice, 3) ? 1 : axes.extent[axis];
+    d->residual_strides = dense_strides(&axes);
+    for (int axis = 0; axis < axes.count; axis++)
+        d->residual_strides.at[axis] *= axes.extent[axis] > 1;
+}
+
+void draw_epilogue(struct dice *dice, ptx_conv_desc *d)
+{
+    bool has_residual = !one_in(dice, 3);
+    d->flags |= has_residual ? PTX_CONV_RESIDUAL : 0;
+    if (d->pass == PTX_CONV_WEIGHT_GRADIENT || d->pass == PTX_CONV_BIAS_GRADIENT)
+        return;
+    d->flags |= one_in(dice, 2) ? PTX_CONV_SCALE : 0;
+    d->flags |= has_residual && one_in(dice, 3) ? PTX_CONV_RESIDUAL_LAST : 0;
+    d->bias_dtype = one_in(dice, 2) ? PTX_F32 : PTX_NO_TYPE;
+    d->activation = (uint32_t)roll(dice, 0, one_in(dice, 2) ? PTX_ACT_RELU : PTX_ACT_GELU_TANH);
+    d->negative_slope = (double)PICK(dice, 1, 1, 0, -5, 20) / 10;
+    d->epilogue = one_in(dice, 3) ? check_custom_epilogue : NULL;
+    if (has_residual && one_in(dice, 4))
+        draw_residual_strides(dice, d);
+}

@@ -28,4 +28,8 @@ ptx_conv_desc draw_problem(struct dice *dice, int64_t images);
  * or be short of workspace. */
 ptx_conv_desc draw_for_pass(struct dice *dice, int64_t images, ptx_conv_pass pass);
 
+/* Adds what the problem's pass allows of a scale, a residual, an activation and a custom epilogue.
+ */
+void draw_epilogue(struct dice *dice, ptx_conv_desc *d);
+
 #endif

@@ -92,6 +92,21 @@ static void print_sizes(const ptx_conv_desc *desc)
     print_list(" --y-strides", desc->y_strides.at, desc->y_strides.count);
 }
 
+static void print_epilogue(const ptx_conv_desc *desc)
+{
+    fprintf(stderr, "%s%s%s", desc->flags & PTX_CONV_SCALE ? " --channel-scale" : "",
+            desc->flags & PTX_CONV_RESIDUAL ? " --residual" : "",
+            desc->flags & PTX_CONV_RESIDUAL_LAST ? " --residual-last" : "");
+    print_list(" --residual-strides", desc->residual_strides.at, desc->residual_strides.count);
+    if (desc->bias_dtype)
+        fprintf(stderr, " --bias-dtype %s", ptx_type_name(desc->bias_dtype));
+    if (desc->activation)
+        fprintf(stderr, " --act %s --negative-slope %g", ptx_activation_name((int)desc->activation),
+                desc->negative_slope);
+    if (desc->epilogue)
+        fprintf(stderr, " --name with_a_custom_epilogue");
+}
+
 void print_command(const char *verb, const ptx_conv_desc *desc, int sm)
 {
     fprintf(stderr, "ptxgen %s conv", verb);
@@ -101,6 +116,7 @@ void print_command(const char *verb, const ptx_conv_desc *desc, int sm)
             sm, desc->flags & PTX_CONV_BIAS ? " --bias" : "",
             desc->flags & PTX_CONV_STRICT ? " --strict" : "",
             desc->flags & PTX_CONV_SPECIALIZE ? " --specialize" : "");
+    print_epilogue(desc);
     if (desc->pass)
         fprintf(stderr, " --pass %s", ptx_conv_pass_name((int)desc->pass));
     if (desc->pad_mode)

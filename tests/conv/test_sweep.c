@@ -2,8 +2,8 @@
  *
  * A case draws problems until its engine takes one, so that a choosy engine is tested as much as
  * the general one. Its best config and a random other one then run on small integers and on normal
- * data. Even cases have run-time sizes and odd ones are specialised. The simulator and the GPU draw
- * the same problems.
+ * data, the former with any residual in y itself. Even cases have run-time sizes and odd ones are
+ * specialised. The simulator and the GPU draw the same problems.
  *
  *     PTXGEN_SWEEP_SEED=N       other problems and data
  *     PTXGEN_SWEEP_COUNT=N      N times as many cases
@@ -75,6 +75,8 @@ static struct trial draw_trial(const struct table_row *row, int64_t number)
     for (int draws = 0; draws < MAX_DRAWS; draws++) {
         trial.target = draw_target(&dice);
         trial.desc = draw_for_pass(&dice, 1, row->pass);
+        if (number / 2 % 4)
+            draw_epilogue(&dice, &trial.desc);
         trial.desc.engine = engine;
         trial.desc.flags |= number % 2 ? PTX_CONV_SPECIALIZE : 0;
         int configs = count_candidates(&trial.target, &trial.desc);
@@ -94,7 +96,7 @@ static void report(const struct trial *trial, const struct check_options *option
     fprintf(stderr, "FAILED: %s\n    ", message);
     print_command("check", &trial->desc, trial->target.sm);
     fprintf(stderr, " --seed %" PRIu64 "%s\n", options->seed,
-            options->data == CHECK_SMALL_INTEGERS ? " --integers" : "");
+            options->data == CHECK_SMALL_INTEGERS ? " --integers --in-place" : "");
     fprintf(stderr,
             "    or, with its %d SMs: PTXGEN_SWEEP_SEED=%" PRId64 " PTXGEN_SWEEP_WORK=%" PRId64
             " PTXGEN_SWEEP_ENGINE=%s PTXGEN_SWEEP_CASE=%" PRId64 " conv_sweep\n",
@@ -120,7 +122,8 @@ static bool check_config(const struct trial *trial, struct check_fixture *fixtur
 
 static bool check_trial(struct trial *trial, enum check_data data)
 {
-    struct check_options options = {.seed = (uint64_t)sweep.seed, .data = data};
+    struct check_options options = {
+        .seed = (uint64_t)sweep.seed, .data = data, .in_place = data == CHECK_SMALL_INTEGERS};
     struct check_fixture *fixture;
     assert_ok(conv_fixture_create(trial->handle, &trial->desc, &options, &fixture));
     bool passed = true;

@@ -15,7 +15,7 @@ static void state_facts(const struct conv_request *request, const struct ranking
 
     *facts = (struct plan_facts){
         .info = {.flops = conv_flops(p),
-                 .least_bytes = conv_bytes(p) + epilogue_bytes(p),
+                 .least_bytes = conv_bytes(p),
                  .gemm_m = conv_pixels(p),
                  .gemm_n = conv_group_outputs(p),
                  .gemm_k = conv_terms(p)},

@@ -1,7 +1,10 @@
 #include "ops/conv/epilogue.h"
 
+#include "base/util.h"
 #include "ops/conv/fusion.h"
 #include "ptxgen/formula.h"
+
+enum { VECTOR_BYTES = 16 };
 
 static ptx_type working_type(const struct epilogue *epilogue)
 {
@@ -27,6 +30,49 @@ struct channel_terms epilogue_channel(ptx_builder *b, const struct signature *ar
     return terms;
 }
 
+int term_table_bytes(const struct epilogue *epilogue, int channels)
+{
+    int bytes = channels * channel_term_count(epilogue) * ptx_type_size(working_type(epilogue));
+    return (int)round_up(bytes, VECTOR_BYTES);
+}
+
+static ptx_ptr table_entry(ptx_builder *b, const struct epilogue *epilogue, struct term_table table,
+                           ptx_val index)
+{
+    return ptx_at(b, ptx_as(shared_bytes(b, table.offset), working_type(epilogue)),
+                  ptx_mul(b, index, ptx_int(channel_term_count(epilogue))));
+}
+
+void fill_term_table(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
+                     struct term_table table, ptx_val first, int threads)
+{
+    int count = channel_term_count(epilogue);
+    if (!count)
+        return;
+    ptx_val index;
+    ptx_for(b, &index, ptx_thread_id(b, 0), ptx_int(table.channels), ptx_int(threads));
+    ptx_val channel = ptx_add(b, first, index);
+    struct channel_terms terms = epilogue_channel(
+        b, args, epilogue, channel, ptx_lt(b, channel, arg_value(b, args, "term_channels")));
+    ptx_val entry[] = {epilogue->has_scale ? terms.scale : terms.bias, terms.bias};
+    ptx_store(b, table_entry(b, epilogue, table, index), ptx_pack(b, entry, count));
+    ptx_end_for(b);
+}
+
+void read_term_table(ptx_builder *b, const struct epilogue *epilogue, struct term_table table,
+                     ptx_val index, int count, struct channel_terms *terms)
+{
+    int each = channel_term_count(epilogue);
+    int lanes =
+        (int)min64((int64_t)count * each, VECTOR_BYTES / ptx_type_size(working_type(epilogue)));
+    for (int i = 0; i < count * each; i++) {
+        ptx_ptr from = ptx_at(b, table_entry(b, epilogue, table, index), ptx_int(i - i % lanes));
+        struct channel_terms *own = &terms[i / each];
+        *(epilogue->has_scale && i % each == 0 ? &own->scale : &own->bias) =
+            ptx_lane(b, ptx_load_vec(b, from, lanes), i % lanes);
+    }
+}
+
 struct outputs outputs_of(const ptx_val *sums, int count)
 {
     struct outputs outputs = {count};
@@ -43,7 +89,7 @@ ptx_ptr twin_of(ptx_builder *b, const struct signature *args, ptx_ptr result)
 ptx_val epilogue_twin(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
                       ptx_ptr result, ptx_val exists, int count)
 {
-    if (epilogue->residual != RESIDUAL_TWIN)
+    if (!has_twin(epilogue))
         return (ptx_val){0};
     return ptx_load_or(b, exists, twin_of(b, args, result),
                        ptx_zero(ptx_vec(epilogue->type, count)));
@@ -74,7 +120,7 @@ static struct site site_of(ptx_builder *b, const struct signature *args,
 static ptx_val residual_of(ptx_builder *b, const struct signature *args,
                            const struct epilogue *epilogue, const struct outputs *outputs, int i)
 {
-    if (epilogue->residual == RESIDUAL_TWIN)
+    if (has_twin(epilogue))
         return ptx_convert(b, ptx_lane(b, outputs->twin, i), working_type(epilogue));
     struct tensor residual = arg_tensor(b, args, "residual");
     ptx_ptr own = tensor_at(b, &residual, site_of(b, args, outputs, i).at);
@@ -111,18 +157,4 @@ void epilogue_store(ptx_builder *b, const struct signature *args, const struct e
 {
     outputs.twin = epilogue_twin(b, args, epilogue, result, exists, outputs.count);
     ptx_store_if(b, exists, result, epilogue_finish(b, args, epilogue, &outputs));
-}
-
-ptx_val epilogue_value(ptx_builder *b, const struct epilogue *epilogue,
-                       const struct channel_terms *terms, ptx_val sum)
-{
-    return epilogue->has_bias ? ptx_add(b, sum, terms->bias) : sum;
-}
-
-ptx_val epilogue_round(ptx_builder *b, const struct epilogue *epilogue, const ptx_val *values,
-                       int count)
-{
-    if (epilogue->residual)
-        ptx_fail(b, "a residual needs epilogue_finish");
-    return ptx_convert(b, ptx_pack(b, values, count), epilogue->type);
 }

@@ -22,6 +22,16 @@ struct epilogue {
     struct activation activation;
 };
 
+static inline bool has_twin(const struct epilogue *epilogue)
+{
+    return epilogue->residual == RESIDUAL_TWIN;
+}
+
+static inline bool needs_coordinates(const struct epilogue *epilogue)
+{
+    return epilogue->residual == RESIDUAL_STRIDED || epilogue->is_custom;
+}
+
 /* All that depends on the output channel alone, in the sums' type. A kernel loads it once for each
  * channel that a thread owns, early enough to hide the latency. */
 struct channel_terms {
@@ -37,6 +47,22 @@ static inline int channel_term_count(const struct epilogue *epilogue)
 struct channel_terms epilogue_channel(ptx_builder *b, const struct signature *args,
                                       const struct epilogue *epilogue, ptx_val channel,
                                       ptx_val valid);
+
+/* The terms of a tile's channels in dynamic shared memory, where each costs one short load. */
+struct term_table {
+    int32_t offset; /* a multiple of 16 bytes */
+    int32_t channels;
+};
+
+int term_table_bytes(const struct epilogue *epilogue, int channels);
+
+/* The block's first `threads` fill it from channel `first` on. A barrier must follow. */
+void fill_term_table(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
+                     struct term_table table, ptx_val first, int threads);
+
+/* Reads `count` entries, a power of two that divides `index`. */
+void read_term_table(ptx_builder *b, const struct epilogue *epilogue, struct term_table table,
+                     ptx_val index, int count, struct channel_terms *terms);
 
 enum { MAX_OUTPUTS = 8 };
 
@@ -59,6 +85,11 @@ static inline struct outputs outputs_at(const ptx_val at[AXES], int axis, int co
     return (struct outputs){count, axis, {at[0], at[1], at[2], at[3], at[4]}, terms};
 }
 
+static inline void move_outputs(ptx_builder *b, struct outputs *outputs, int axis, int64_t count)
+{
+    outputs->at[axis] = ptx_add(b, outputs->at[axis], ptx_int(count));
+}
+
 /* The place in the twin that matches one in the result, whose argument is conv_result's place. An
  * output's twin must be read before that output is written, and the assembler moves no such load
  * ahead of any store to the result. */
@@ -75,11 +106,5 @@ ptx_val epilogue_finish(ptx_builder *b, const struct signature *args,
 /* Fetches the twin, finishes the outputs and stores them. The load's latency is in full view. */
 void epilogue_store(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
                     struct outputs outputs, ptx_ptr result, ptx_val exists);
-
-/* For a bias alone. */
-ptx_val epilogue_value(ptx_builder *b, const struct epilogue *epilogue,
-                       const struct channel_terms *terms, ptx_val sum);
-ptx_val epilogue_round(ptx_builder *b, const struct epilogue *epilogue, const ptx_val *values,
-                       int count);
 
 #endif

@@ -40,8 +40,11 @@ static void step_axis(struct step *step, const struct fusion *f, int axis)
         step_constant(step, chunk_names[axis], PTX_U32, 0);
 }
 
-static void step_sites(struct step *step, const struct fusion *f)
+static void step_sites(struct step *step, const struct conv_problem *p)
 {
+    const struct fusion *f = &p->fusion;
+    if (f->merging == MERGES_BATCH)
+        step_divisor(step, "image_pixels", conv_pixels(p) / p->y.extent[AXIS_N]);
     step_constant(step, "merging", PTX_U32, f->merging);
     for (int axis = 0; axis < AXES; axis++)
         step_axis(step, f, axis);
@@ -51,11 +54,14 @@ static void unmerge(ptx_builder *b, const struct signature *args, ptx_val at[AXE
 {
     int64_t merging = MERGES_NOTHING;
     ptx_is_const(arg_value(b, args, "merging"), &merging);
+    if (merging == MERGES_BATCH) {
+        at[AXIS_N] = at[AXIS_W];
+        at[AXIS_W] = split_by_arg(b, &at[AXIS_N], args, "image_pixels");
+    }
     ptx_val pixel = ptx_add(b, at[AXIS_W], arg_value(b, args, chunk_names[AXIS_W]));
     for (int axis = AXIS_W; merging && axis >= AXIS_D; axis--)
         at[axis] = split_by_arg(b, &pixel, args, count_names[axis]);
-    at[AXIS_N] = ptx_add(b, merging == MERGES_BATCH ? pixel : at[AXIS_N],
-                         arg_value(b, args, chunk_names[AXIS_N]));
+    at[AXIS_N] = ptx_add(b, at[AXIS_N], arg_value(b, args, chunk_names[AXIS_N]));
 }
 
 struct site locate_site(ptx_builder *b, const struct signature *args, const ptx_val at[AXES])
@@ -148,12 +154,14 @@ void step_epilogue(struct step *step, const struct conv_problem *p)
         step_input(step, "scale", e->terms_type, (struct place){.role = ROLE_SCALE});
     if (e->has_bias)
         step_input(step, "bias", e->terms_type, (struct place){.role = ROLE_BIAS});
-    if (e->residual == RESIDUAL_TWIN)
+    if (channel_term_count(e))
+        step_constant(step, "term_channels", PTX_U32, conv_result(p)->extent[AXIS_C]);
+    if (has_twin(e))
         step_output(step, "twin", e->type, twin_place(p));
     if (e->residual == RESIDUAL_STRIDED)
         step_tensor(step, "residual", &p->fusion.residual, false, NULL);
-    if (e->residual == RESIDUAL_STRIDED || e->is_custom)
-        step_sites(step, &p->fusion);
+    if (needs_coordinates(e))
+        step_sites(step, p);
     if (e->is_custom)
         step_custom(step, p);
 }

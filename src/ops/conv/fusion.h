@@ -12,7 +12,7 @@ enum {
     FUSION_FLAGS = PTX_CONV_BIAS | PTX_CONV_SCALE | PTX_CONV_RESIDUAL | PTX_CONV_RESIDUAL_LAST,
 };
 
-/* What the W of an engine's view counts. */
+/* What a kernel's W counts: a row, all pixels of an image, or all those of the problem. */
 enum merging { MERGES_NOTHING, MERGES_IMAGE, MERGES_BATCH };
 
 struct fusion {

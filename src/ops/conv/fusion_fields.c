@@ -92,6 +92,8 @@ ptx_status conv_read_epilogue(const ptx_conv_desc *desc, struct conv_problem *p)
 double epilogue_bytes(const struct conv_problem *p)
 {
     const struct epilogue *e = &p->epilogue;
+    if (!e->residual && !channel_term_count(e))
+        return 0;
     struct view read = *conv_result(p);
     int64_t terms = channel_term_count(e) * read.extent[AXIS_C] * ptx_type_size(e->terms_type);
     for (int axis = 0; e->residual == RESIDUAL_STRIDED && axis < AXES; axis++)

@@ -37,7 +37,7 @@ double conv_flops(const struct conv_problem *p)
 
 double conv_bytes(const struct conv_problem *p)
 {
-    return (double)(view_bytes(&p->x) + view_bytes(&p->w) + view_bytes(&p->y));
+    return (double)(view_bytes(&p->x) + view_bytes(&p->w) + view_bytes(&p->y)) + epilogue_bytes(p);
 }
 
 int64_t conv_fair_workspace(const struct conv_problem *p, uint64_t limit)
@@ -53,7 +53,7 @@ double conv_bytes_touched(const struct conv_problem *p)
     for (int axis = AXIS_D; axis < AXES; axis++)
         if (p->window.stride[axis] > p->window.taps[axis] && p->x.stride[axis] != 1)
             input *= (double)p->window.taps[axis] / p->window.stride[axis];
-    return input + (double)(view_bytes(&p->w) + view_bytes(&p->y));
+    return input + (double)(view_bytes(&p->w) + view_bytes(&p->y)) + epilogue_bytes(p);
 }
 
 bool conv_reaches_padding(const struct conv_problem *p, int axis)

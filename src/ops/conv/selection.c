@@ -102,15 +102,12 @@ static void rank_engine(const struct contest *contest, const struct conv_engine 
     }
     struct conv_problem p = planned_problem(request);
     bool can_pad = engine->takes_pad_modes || p.pad_mode == PTX_PAD_ZEROS;
-    const struct epilogue *e = &p.epilogue;
-    bool can_fuse = (p.pass != PTX_CONV_FORWARD && !phases) || engine->name[0] == 'g' ||
-                    !(e->has_scale || e->residual || e->is_custom || e->activation.kind);
     bool varies = p.batch_invariant && engine->invariance == NOT_INVARIANT;
-    const char *needs = varies      ? "leave to let an image's bits depend on its batch"
-                        : !can_fuse ? "an epilogue that is only a bias"
-                        : phases    ? list_by_phases(phases, engine, &choices)
-                        : can_pad   ? engine->list(&p, &choices)
-                                    : "padding with zeros";
+    const char *needs = varies ? "leave to let an image's bits depend on its batch"
+
+                        : phases  ? list_by_phases(phases, engine, &choices)
+                        : can_pad ? engine->list(&p, &choices)
+                                  : "padding with zeros";
     if (settled && engine->invariance == INVARIANT_CONFIG)
         keep_config(&p, &settled->choice, &choices);
     ranking_add(ranking, &contender, &choices, needs);

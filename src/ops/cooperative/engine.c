@@ -73,7 +73,9 @@ static void lay_out_rings(struct cooperative_spec *s, int stages, int resident)
     s->loaders[PIXELS].table_offset = used;
     if (loader_has_table(&s->loaders[PIXELS]))
         used += s->loaders[PIXELS].tile.depth * TERM_TABLE_ENTRY_BYTES;
-    s->shared_bytes = (int32_t)max64(used, writer_bytes(&s->writer));
+    s->writer.terms_offset = (int32_t)round_up(max64(used, writer_bytes(&s->writer)), 16);
+    s->shared_bytes =
+        s->writer.terms_offset + term_table_bytes(&s->writer.epilogue, writer_channels(&s->writer));
     s->resident = resident;
 }
 
@@ -268,7 +270,9 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     step_matrix(step, "x", &m.operands[PIXELS], MATRIX_INPUT);
     step_matrix(step, "w", &m.operands[WEIGHTS], MATRIX_FILTER);
     step_matrix(step, "y", &m.y, MATRIX_OUTPUT);
-    step_epilogue(step, p);
+    struct conv_problem by_lines = *p;
+    fusion_merge(&by_lines.fusion, MERGES_BATCH);
+    step_epilogue(step, &by_lines);
     step_launch(step, cooperative_blocks(p, &s), s.writer.threads, s.shared_bytes);
 }
 

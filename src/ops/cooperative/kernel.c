@@ -232,6 +232,7 @@ void generate_cooperative(ptx_builder *b, const void *spec, const struct signatu
     await_inputs(b);
     ptx_section(b, "fill the rings");
     fill_rings(&k);
+    prepare_writing(b, &s->writer, args, &k.place);
     ptx_section(b, "multiply");
     reduce(&k);
     write_sums(b, &s->writer, args, &k.place, &k.totals);

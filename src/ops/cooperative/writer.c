@@ -1,6 +1,6 @@
 /* Each thread finishes its own sums and puts them in a tile in shared memory. Then the threads
  * regroup along the tile's rows, so that a warp stores long runs of wide vectors. A thread keeps
- * its column and walks down the rows.
+ * its column and walks down the rows. A twin takes the same way backwards, into the staged tile.
  */
 #include "ops/cooperative/writer.h"
 
@@ -8,7 +8,9 @@
 
 #include <stdlib.h>
 
-enum { MOST_UNROLLED = 8, LONGEST_RUN = 4 };
+enum { MOST_UNROLLED = 8, PREFETCH_BYTES = 64 };
+
+enum errand { PREFETCH_TWIN, LOAD_TWIN, STORE_OUTPUT };
 
 struct writer {
     ptx_builder *b;
@@ -62,48 +64,66 @@ static ptx_val has_channel(const struct writer *w, ptx_val channel)
     return channels % tile ? ptx_lt(w->b, channel, ptx_int(channels)) : ptx_bool(true);
 }
 
-static void load_channel_terms(const struct writer *w, const struct spread *channels,
-                               struct channel_terms *terms)
+static struct term_table table_of(const struct writer *w)
+{
+    return (struct term_table){w->s->terms_offset, writer_channels(w->s)};
+}
+
+static ptx_val first_channel(const struct writer *w)
+{
+    return ptx_mad(w->b, w->place->group, ptx_int(w->s->form.channels), w->place->channel);
+}
+
+static ptx_val line_at(ptx_builder *b, struct coordinate line)
+{
+    return ptx_add(b, line.own, ptx_int(line.more));
+}
+
+/* The run of a thread's sums that starts in this row and column of its own. */
+static ptx_val finish_run(const struct writer *w, const struct sums *sums, int row, int column,
+                          const struct coordinate at[SIDES])
 {
     ptx_builder *b = w->b;
-    ptx_val first = ptx_add(b, w->place->channel, channels->first);
-    for (int i = 0; i < channels->count; i++) {
-        ptx_val within = ptx_add(b, first, ptx_int(spread_offset(channels, i)));
-        ptx_val channel = ptx_mad(b, w->place->group, ptx_int(w->s->form.channels), within);
-        terms[i] = epilogue_channel(b, w->args, &w->s->epilogue, channel, has_channel(w, within));
-    }
+    const struct epilogue *epilogue = &w->s->epilogue;
+    int run = sums->spread[COLUMNS].run, axis = w->s->pixel_side == ROWS ? AXIS_C : AXIS_W;
+    ptx_val channel = line_at(b, at[other_side(w->s->pixel_side)]);
+    ptx_val corner[AXES] = {ptx_u32(0), ptx_add(b, first_channel(w), channel), ptx_u32(0),
+                            ptx_u32(0),
+                            ptx_add(b, w->place->pixel, line_at(b, at[w->s->pixel_side]))};
+    struct channel_terms terms[MAX_OUTPUTS];
+    struct outputs outputs = outputs_at(corner, axis, run, terms);
+    read_term_table(b, epilogue, table_of(w), channel, axis == AXIS_C ? run : 1, terms);
+    for (int i = 0; i < run; i++)
+        outputs.sums[i] = ptx_get(b, sum_at(sums, row, column + i));
+    if (has_twin(epilogue))
+        outputs.twin = ptx_load_vec(b, staged_at(w, at[ROWS], at[COLUMNS]), run);
+    return epilogue_finish(b, w->args, epilogue, &outputs);
 }
 
 static void stage_sums(const struct writer *w, const struct sums *sums)
 {
-    ptx_builder *b = w->b;
-    const struct epilogue *epilogue = &w->s->epilogue;
     const struct spread *rows = &sums->spread[ROWS], *columns = &sums->spread[COLUMNS];
-    struct channel_terms terms[MAX_THREAD_SUMS];
-    load_channel_terms(w, &sums->spread[other_side(w->s->pixel_side)], terms);
-    for (int row = 0; row < rows->count; row++)
-        for (int column = 0; column < columns->count; column += columns->run) {
-            ptx_val values[LONGEST_RUN];
-            for (int i = 0; i < columns->run; i++)
-                values[i] =
-                    epilogue_value(b, epilogue, &terms[w->s->pixel_side == ROWS ? column + i : row],
-                                   ptx_get(b, sum_at(sums, row, column + i)));
-            ptx_ptr to =
-                staged_at(w, (struct coordinate){rows->first, spread_offset(rows, row)},
-                          (struct coordinate){columns->first, spread_offset(columns, column)});
-            ptx_store(b, to, epilogue_round(b, epilogue, values, columns->run));
+    for (int column = 0; column < columns->count; column += columns->run) {
+        struct coordinate at[MAX_THREAD_SUMS][SIDES];
+        ptx_val values[MAX_THREAD_SUMS];
+        for (int row = 0; row < rows->count; row++) {
+            at[row][ROWS] = (struct coordinate){rows->first, spread_offset(rows, row)};
+            at[row][COLUMNS] = (struct coordinate){columns->first, spread_offset(columns, column)};
+            values[row] = finish_run(w, sums, row, column, at[row]);
         }
+        for (int row = 0; row < rows->count; row++)
+            ptx_store(w->b, staged_at(w, at[row][ROWS], at[row][COLUMNS]), values[row]);
+    }
 }
 
-/* Reads a vector of the staged tile, and says where it goes and whether it is part of the output.
- */
-struct outgoing {
-    ptx_val value, exists;
-    ptx_ptr to;
+/* A vector of the staged tile, its place in the output, and whether the output has it. */
+struct vector {
+    ptx_ptr staged, global;
+    ptx_val in_tile, exists;
 };
 
-static struct outgoing take_vector(const struct writer *w, struct coordinate row, ptx_val column,
-                                   ptx_val in_tile)
+static struct vector vector_at(const struct writer *w, struct coordinate row, ptx_val column,
+                               ptx_val in_tile)
 {
     ptx_builder *b = w->b;
     const struct tensor *y = &w->y.tensor;
@@ -112,60 +132,102 @@ static struct outgoing take_vector(const struct writer *w, struct coordinate row
     pixel.own = ptx_add(b, w->place->pixel, pixel.own);
     channel.own = ptx_add(b, w->place->channel, channel.own);
     ptx_ptr line = matrix_line(b, &w->y, pixel.own, pixel.more).start;
-    ptx_val exists = ptx_and(b, ptx_lt(b, ptx_add(b, pixel.own, ptx_int(pixel.more)), w->y.lines),
-                             has_channel(w, ptx_add(b, channel.own, ptx_int(channel.more))));
-    ptx_val none = ptx_zero(ptx_vec(w->s->epilogue.type, w->s->vector));
-    return (struct outgoing){
-        ptx_load_or(b, in_tile, staged_at(w, at[ROWS], at[COLUMNS]), none),
-        ptx_and(b, exists, in_tile),
+    ptx_val exists =
+        ptx_and(b, ptx_lt(b, line_at(b, pixel), w->y.lines), has_channel(w, line_at(b, channel)));
+    return (struct vector){
+        staged_at(w, at[ROWS], at[COLUMNS]),
         tensor_step(b, y, tensor_step(b, y, line, AXIS_C, channel.own), AXIS_C,
                     ptx_int(channel.more)),
+        in_tile,
+        ptx_and(b, exists, in_tile),
     };
 }
 
-/* Stores a column's vectors in every `apart`th row. */
-static void drain_column(const struct writer *w, ptx_val column, ptx_val first_row, int apart)
+static void move_vectors(const struct writer *w, enum errand errand, const struct vector *vectors,
+                         int count)
+{
+    ptx_builder *b = w->b;
+    const struct epilogue *epilogue = &w->s->epilogue;
+    ptx_val values[MOST_UNROLLED], none = ptx_zero(ptx_vec(epilogue->type, w->s->vector));
+    for (int i = 0; i < count; i++)
+        values[i] = errand == STORE_OUTPUT
+                        ? ptx_load_or(b, vectors[i].in_tile, vectors[i].staged, none)
+                        : epilogue_twin(b, w->args, epilogue, vectors[i].global, vectors[i].exists,
+                                        w->s->vector);
+    for (int i = 0; i < count; i++)
+        if (errand == STORE_OUTPUT) {
+            ptx_store_if(b, vectors[i].exists, vectors[i].global, values[i]);
+        } else if (errand == LOAD_TWIN) {
+            ptx_store_if(b, vectors[i].in_tile, vectors[i].staged, values[i]);
+        } else {
+            ptx_if(b, vectors[i].exists);
+            ptx_prefetch(b, twin_of(b, w->args, vectors[i].global));
+            ptx_end_if(b);
+        }
+}
+
+/* Takes a column's vectors in every `apart`th row. */
+static void walk_column(const struct writer *w, enum errand errand, ptx_val column,
+                        ptx_val first_row, int apart)
 {
     ptx_builder *b = w->b;
     int rows = w->s->lines[ROWS], passes = (int)ceil_div(rows, apart);
-    int unrolled = (int)ceil_div(passes, ceil_div(passes, MOST_UNROLLED));
+    int most = errand == PREFETCH_TWIN ? 1 : MOST_UNROLLED;
+    int unrolled = (int)ceil_div(passes, ceil_div(passes, most));
     bool ragged = rows % (unrolled * apart);
-    struct outgoing vectors[MOST_UNROLLED];
+    struct vector vectors[MOST_UNROLLED];
     ptx_val turn;
     ptx_for(b, &turn, ptx_int(0), ptx_int(rows), ptx_int(unrolled * apart));
     ptx_val row = ptx_add(b, turn, first_row);
     for (int i = 0; i < unrolled; i++) {
         ptx_val in_tile = ptx_lt(b, ptx_add(b, row, ptx_int(i * apart)), ptx_int(rows));
-        vectors[i] = take_vector(w, (struct coordinate){row, i * apart}, column,
-                                 ragged ? in_tile : ptx_bool(true));
+        vectors[i] = vector_at(w, (struct coordinate){row, i * apart}, column,
+                               ragged ? in_tile : ptx_bool(true));
     }
-    for (int i = 0; i < unrolled; i++)
-        ptx_store_if(b, vectors[i].exists, vectors[i].to, vectors[i].value);
+    move_vectors(w, errand, vectors, unrolled);
     ptx_end_for(b);
 }
 
-static void drain_tile(const struct writer *w)
+static void walk_tile(const struct writer *w, enum errand errand)
 {
     ptx_builder *b = w->b;
     const struct writer_spec *s = w->s;
-    int vectors = s->lines[COLUMNS] / s->vector, across = (int)min64(vectors, s->threads);
+    int step =
+        errand == PREFETCH_TWIN ? PREFETCH_BYTES / ptx_type_size(s->epilogue.type) : s->vector;
+    int vectors = (int)ceil_div(s->lines[COLUMNS], step), across = (int)min64(vectors, s->threads);
     ptx_val row = ptx_thread_id(b, 0), first = split_by(b, &row, across), vector = first;
-    if (s->threads % across)
-        ptx_return_if(b, ptx_ge(b, row, ptx_int(s->threads / across)));
+    ptx_if(b, s->threads % across ? ptx_lt(b, row, ptx_int(s->threads / across)) : ptx_bool(true));
     if (vectors > across)
         ptx_for(b, &vector, first, ptx_int(vectors), ptx_int(across));
-    drain_column(w, ptx_mul(b, vector, ptx_int(s->vector)), row, s->threads / across);
+    walk_column(w, errand, ptx_mul(b, vector, ptx_int(step)), row, s->threads / across);
     if (vectors > across)
         ptx_end_for(b);
+    ptx_end_if(b);
+}
+
+void prepare_writing(ptx_builder *b, const struct writer_spec *s, const struct signature *args,
+                     const struct block_place *place)
+{
+    struct writer w = {b, s, args, place};
+    if (has_twin(&s->epilogue)) {
+        w.y = arg_matrix(b, args, "y", &s->form, place->group);
+        walk_tile(&w, PREFETCH_TWIN);
+    }
+    fill_term_table(b, args, &s->epilogue, table_of(&w), first_channel(&w), s->threads);
 }
 
 void write_sums(ptx_builder *b, const struct writer_spec *s, const struct signature *args,
                 const struct block_place *place, const struct sums *sums)
 {
     struct writer w = {b, s, args, place, arg_matrix(b, args, "y", &s->form, place->group)};
+    if (has_twin(&s->epilogue)) {
+        ptx_section(b, "load the residual");
+        walk_tile(&w, LOAD_TWIN);
+        ptx_barrier(b);
+    }
     ptx_section(b, "finish the sums into shared memory");
     stage_sums(&w, sums);
     ptx_barrier(b);
     ptx_section(b, "store the tile");
-    drain_tile(&w);
+    walk_tile(&w, STORE_OUTPUT);
 }

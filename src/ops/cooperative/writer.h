@@ -11,7 +11,8 @@ struct writer_spec {
     struct epilogue epilogue;
     int32_t lines[SIDES], threads;
     int32_t pixel_side;
-    int32_t vector; /* elements of one store */
+    int32_t vector;       /* elements of one store */
+    int32_t terms_offset; /* in shared memory, clear of all else */
 };
 
 /* The side of the product that this output's pixels should be on. */
@@ -27,6 +28,15 @@ int writer_bytes(const struct writer_spec *s);
 struct block_place {
     ptx_val pixel, channel, group;
 };
+
+static inline int writer_channels(const struct writer_spec *s)
+{
+    return s->lines[other_side(s->pixel_side)];
+}
+
+/* Sets the epilogue's operands on their way. A barrier must come between this and write_sums. */
+void prepare_writing(ptx_builder *b, const struct writer_spec *s, const struct signature *args,
+                     const struct block_place *place);
 
 /* No thread may still use shared memory. */
 void write_sums(ptx_builder *b, const struct writer_spec *s, const struct signature *args,

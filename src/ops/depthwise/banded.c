@@ -192,16 +192,15 @@ static void write_patches(struct banded_kernel *k, ptx_val channel, ptx_val firs
         ptx_val index = ptx_add(b, ptx_add(b, first, ptx_shr(b, k->lane, ptx_int(2))),
                                 ptx_int(half * PATCHES / 2));
         ptx_val exists = count % PATCHES ? ptx_lt(b, index, ptx_int(count)) : ptx_bool(true);
-        ptx_ptr out = ptx_at(b, patch_at(&k->frame, channel, index).out, column);
+        struct patch patch = patch_at(&k->frame, channel, index);
+        patch.out = ptx_at(b, patch.out, column);
+        patch.cell[AXIS_W] = ptx_add(b, patch.cell[AXIS_W], column);
         for (int i = 0; i < f->config.patch[AXIS_H] * across; i++) {
-            ptx_val values[2];
+            struct outputs pair = {2, .terms = terms};
             for (int e = 0; e < 2; e++)
-                values[e] =
-                    epilogue_value(b, &f->epilogue, terms, ptx_get(b, k->sums[i][2 * half + e]));
-            ptx_store_if(
-                b, exists,
-                ptx_at(b, out, ptx_int(i / across * f->out.pitch[AXIS_H] + i % across * BLOCK)),
-                epilogue_round(b, &f->epilogue, values, 2));
+                pair.sums[e] = ptx_get(b, k->sums[i][2 * half + e]);
+            frame_write(&k->frame, &patch, (struct cell){i / across, i % across * BLOCK}, pair,
+                        exists);
         }
     }
 }

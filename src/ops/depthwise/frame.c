@@ -87,6 +87,13 @@ static void load_input(const struct frame_state *k)
     box_load_border(b, &f->in, &border, f->config.threads);
 }
 
+static void load_twin(const struct frame_state *k)
+{
+    struct tensor twin = arg_tensor(k->b, k->args, "y");
+    twin.base = twin_of(k->b, k->args, twin.base);
+    box_load(k->b, &k->f->out, &twin, k->origin);
+}
+
 /* The first weights are asked for ahead of the input, so that the two latencies overlap. */
 void frame_load(struct frame_state *k)
 {
@@ -105,6 +112,8 @@ void frame_load(struct frame_state *k)
 
     ptx_section(b, "load them");
     load_input(k);
+    if (has_twin(&f->epilogue))
+        load_twin(k);
     place_taps(k, taps, batch);
     if (weights > batch * threads) {
         ptx_val step = ptx_int((int64_t)batch * threads);
@@ -114,6 +123,8 @@ void frame_load(struct frame_state *k)
         ptx_end_for(b);
     }
     box_await(b, &f->in);
+    if (has_twin(&f->epilogue))
+        box_await(b, &f->out);
     ptx_barrier(b);
 }
 
@@ -138,9 +149,10 @@ struct patch patch_at(const struct frame_state *k, ptx_val channel, ptx_val inde
                             ptx_int(f->config.patch[axis]));
         in[axis] = ptx_mul(b, out[axis], ptx_int(f->window.stride[axis]));
     }
-    return (struct patch){
-        box_at(b, &f->in, in), box_at(b, &f->out, out),
-        ptx_at(b, table_start(k), ptx_mul(b, channel, ptx_int(f->table.channel)))};
+    return (struct patch){box_at(b, &f->in, in),
+                          box_at(b, &f->out, out),
+                          ptx_at(b, table_start(k), ptx_mul(b, channel, ptx_int(f->table.channel))),
+                          {out[AXIS_N], channel, out[AXIS_D], out[AXIS_H], out[AXIS_W]}};
 }
 
 struct channel_terms frame_channel_terms(const struct frame_state *k, ptx_val channel)
@@ -150,6 +162,22 @@ struct channel_terms frame_channel_terms(const struct frame_state *k, ptx_val ch
     channel = ptx_add(b, k->origin[AXIS_C], channel);
     return epilogue_channel(b, k->args, &k->f->epilogue, channel,
                             tensor_holds(b, &y, AXIS_C, channel));
+}
+
+void frame_write(const struct frame_state *k, const struct patch *patch, struct cell cell,
+                 struct outputs outputs, ptx_val exists)
+{
+    ptx_builder *b = k->b;
+    const struct frame *f = k->f;
+    ptx_ptr place = ptx_at(b, patch->out, ptx_int(cell.row * f->out.pitch[AXIS_H] + cell.column));
+    outputs.axis = AXIS_W;
+    for (int axis = 0; axis < AXES; axis++)
+        outputs.at[axis] = ptx_add(b, k->origin[axis], patch->cell[axis]);
+    move_outputs(b, &outputs, AXIS_H, cell.row);
+    move_outputs(b, &outputs, AXIS_W, cell.column);
+    if (has_twin(&f->epilogue))
+        outputs.twin = ptx_load_or(b, exists, place, ptx_zero(ptx_vec(f->out.type, outputs.count)));
+    ptx_store_if(b, exists, place, epilogue_finish(b, k->args, &f->epilogue, &outputs));
 }
 
 static struct patch past_taps(const struct frame_state *k, struct patch patch, int axis,

@@ -106,17 +106,28 @@ struct frame_state {
     ptx_val origin[AXES]; /* of the block's tile */
 };
 
-/* Finds the block's tile, and fills the input box and the filter table. */
+/* Finds the block's tile, and fills the input box and the filter table. A twin goes into the output
+ * box. */
 void frame_load(struct frame_state *k);
 void frame_store(const struct frame_state *k);
 
 /* Where patch number `index` of a tile's channel starts in each box and in the table. */
 struct patch {
     ptx_ptr in, out, filter;
+    ptx_val cell[AXES]; /* of `out` */
 };
 struct patch patch_at(const struct frame_state *k, ptx_val channel, ptx_val index);
 
+struct cell {
+    int row, column;
+};
+
 struct channel_terms frame_channel_terms(const struct frame_state *k, ptx_val channel);
+
+/* Puts outputs along W into the output box, at this row and column of a patch. A twin is already
+ * there. The caller has filled in their count, terms and sums. */
+void frame_write(const struct frame_state *k, const struct patch *patch, struct cell cell,
+                 struct outputs outputs, ptx_val exists);
 
 /* Row and column of `in`, from a patch's start, under an output and a tap. */
 static inline int frame_cell(const struct frame *f, int axis, int output, int tap)

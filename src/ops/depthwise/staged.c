@@ -143,8 +143,16 @@ void generate_staged(ptx_builder *b, const void *spec, const struct signature *a
 
     ptx_section(b, "load the tile and the filter");
     run_load(b, &in, barrier);
+    struct run twin = out;
+    k.window.twin_is_staged = has_twin(&s->patches.epilogue);
+    if (k.window.twin_is_staged) {
+        twin.global = twin_of(b, args, out.global);
+        run_load(b, &twin, ptx_at(b, barrier, ptx_int(1)));
+    }
     window_load_filter(&k.window);
     run_await(b, &in, barrier);
+    if (k.window.twin_is_staged)
+        run_await(b, &twin, ptx_at(b, barrier, ptx_int(1)));
 
     ptx_section(b, "slide the filter over the patch");
     k.window.walk.x.base = in.base;

@@ -202,6 +202,8 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     const char *needs = choices->target->sm < 90 ? "sm_90 or later" : window_needs(p);
     if (needs || !is_wanted(choices, memory_us(choices->target, conv_bytes(p))))
         return needs;
+    if (has_twin(&p->epilogue) && p->fusion.residual.alignment < 16)
+        return "a residual and an output that are aligned to 16 bytes";
     int levels = (int)min64(dense_levels(p, &p->x), dense_levels(p, &p->y));
     for (int channels = axis_at(p, 0) == AXIS_C ? view_vector(&p->y, AXIS_C) : 1; channels >= 1;
          channels /= 2)

@@ -113,13 +113,11 @@ static void write_patch(struct tiled_kernel *k, struct patch patch,
     int width = f->config.patch[AXIS_W], vector = output_vector(f);
     for (int row = 0; row < f->config.patch[AXIS_H]; row++)
         for (int first = 0; first < width; first += vector) {
-            ptx_val values[8];
-            for (int i = 0; i < vector; i++) {
-                ptx_var sum = k->sums[(int64_t)row * width + min64(first + i, width - 1)];
-                values[i] = epilogue_value(b, &f->epilogue, terms, ptx_get(b, sum));
-            }
-            ptx_store(b, ptx_at(b, patch.out, ptx_int(row * f->out.pitch[AXIS_H] + first)),
-                      epilogue_round(b, &f->epilogue, values, vector));
+            struct outputs outputs = {vector, .terms = terms};
+            for (int i = 0; i < vector; i++)
+                outputs.sums[i] =
+                    ptx_get(b, k->sums[(int64_t)row * width + min64(first + i, width - 1)]);
+            frame_write(&k->frame, &patch, (struct cell){row, first}, outputs, ptx_bool(true));
         }
 }
 

@@ -61,20 +61,41 @@ static void multiply_row(struct window_kernel *k, const ptx_val *row, int first_
             }
 }
 
+static ptx_val *twin_at(struct window_kernel *k, int d, int h, int w)
+{
+    return &k->twins[sums_at(k, d, h, w) - k->sums];
+}
+
+static void fetch_twins(struct window_kernel *k, int d, int h)
+{
+    const struct window_spec *s = k->s;
+    for (int w = 0; w < s->lattice[AXIS_W].outputs; w++) {
+        struct pixel_cursor pixel = patch_output(&k->walk, d, h, w);
+        ptx_ptr from = k->twin_is_staged ? pixel.at : twin_of(k->b, k->args, pixel.at);
+        *twin_at(k, d, h, w) =
+            ptx_load_or(k->b, pixel.inside, from, ptx_zero(ptx_vec(s->epilogue.type, s->channels)));
+    }
+}
+
 static void write_row(struct window_kernel *k, int d, int h)
 {
     ptx_builder *b = k->b;
     const struct window_spec *s = k->s;
     for (int w = 0; w < s->lattice[AXIS_W].outputs; w++) {
+        const int64_t within[AXES] = {[AXIS_D] = d, h, w};
         struct pixel_cursor pixel = patch_output(&k->walk, d, h, w);
-        ptx_val values[8];
+        struct outputs outputs = outputs_at(k->walk.out, AXIS_C, s->channels, k->terms);
+        for (int axis = AXIS_D; axis < AXES; axis++)
+            move_outputs(b, &outputs, axis, within[axis] * s->lattice[axis].gap);
         for (int c = 0; c < s->channels; c++)
-            values[c] = epilogue_value(b, &s->epilogue, &k->terms[c], sums_at(k, d, h, w)[c]);
+            outputs.sums[c] = sums_at(k, d, h, w)[c];
+        outputs.twin = *twin_at(k, d, h, w);
         ptx_store_if(b, pixel.inside, pixel.at,
-                     epilogue_round(b, &s->epilogue, values, s->channels));
+                     epilogue_finish(b, k->args, &s->epilogue, &outputs));
     }
 }
 
+/* A twin in global memory is asked for with a row's first taps, and a staged one with its last. */
 static void use_row(struct window_kernel *k, int index, const ptx_val *pixels)
 {
     const struct window_spec *s = k->s;
@@ -86,7 +107,11 @@ static void use_row(struct window_kernel *k, int index, const ptx_val *pixels)
             if (tap_d < 0 || tap_h < 0)
                 continue;
             multiply_row(k, pixels, tap_index(&s->window, tap_d, tap_h, 0), sums_at(k, d, h, 0));
-            if (tap_d == s->window.taps[AXIS_D] - 1 && tap_h == s->window.taps[AXIS_H] - 1)
+            bool is_last =
+                tap_d == s->window.taps[AXIS_D] - 1 && tap_h == s->window.taps[AXIS_H] - 1;
+            if (has_twin(&s->epilogue) && (k->twin_is_staged ? is_last : !tap_d && !tap_h))
+                fetch_twins(k, d, h);
+            if (is_last)
                 write_row(k, d, h);
         }
 }

@@ -9,7 +9,7 @@ enum {
     WINDOW_MAX_WEIGHTS = 128, /* in one thread */
     WINDOW_MAX_SUMS = 256,
     STAGED_MAX_THREADS = 256,
-    STAGED_INPUT_OFFSET = 16, /* in shared memory, after a barrier */
+    STAGED_INPUT_OFFSET = 16, /* in shared memory, after two barriers */
 };
 
 struct window_spec {
@@ -64,7 +64,8 @@ struct window_kernel {
     struct patch_walk walk;
     ptx_val weights[WINDOW_MAX_WEIGHTS];
     struct channel_terms terms[8];
-    ptx_val sums[WINDOW_MAX_SUMS];
+    ptx_val sums[WINDOW_MAX_SUMS], twins[WINDOW_MAX_SUMS];
+    bool twin_is_staged; /* it has been copied to where the outputs go */
 };
 
 /* The first needs the walk's output channel, and the second all its addresses. */

@@ -26,6 +26,8 @@ static void count_costs(const struct conv_problem *p, int64_t live_sums, struct 
     int64_t words = ptx_type_size(sum_type(p->math)) / 4, taps = window_taps(&p->window);
     int64_t rows = p->x.rank == 3 ? n->loads / n->row : 0;
     int64_t registers = (n->weights + live_sums) * words + 2 * n->row * n->load_words + rows + 32;
+    int64_t terms = n->weights / taps * channel_term_count(&p->epilogue);
+    registers += terms * words + has_twin(&p->epilogue) * live_sums * ptx_type_size(p->y.type) / 4;
     bool fits = n->weights <= WINDOW_MAX_WEIGHTS && n->sums <= WINDOW_MAX_SUMS &&
                 n->row <= LATTICE_MAX_ROW && registers + n->weights / 2 <= 220 &&
                 n->sums * taps <= MAX_PRODUCTS;

@@ -197,11 +197,13 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
         return "one input channel in each group";
     if (!is_wanted(choices, 2 * LAUNCH_US + memory_us(choices->target, conv_bytes(p))))
         return NULL;
+    /* Pieces add up in y, so they cannot keep a residual that may be there until the end. */
+    bool can_cut = !has_twin(&p->epilogue) || !p->epilogue.residual_last;
     struct search search = {*p, choices};
     const char *needs;
     do
         needs = for_each_shape(&search.p, choices, consider, &search);
-    while (cut_finer(&search.p.window));
+    while (can_cut && cut_finer(&search.p.window));
     return needs ? needs : "workspace for the spectrum of one channel's filter";
 }
 

@@ -144,6 +144,7 @@ struct patch {
 struct element {
     ptx_ptr at;
     ptx_val exists;
+    ptx_val coordinates[AXES];
 };
 
 /* Where the point own + more falls along an axis: on element first + further, if on any. The
@@ -206,6 +207,8 @@ static struct element element_under(const struct tile_kernel *k, const struct pa
     return (struct element){
         address_of(b, &patch->tensor, at, t->h_passes ? AXIS_H : AXIS_W, along.further),
         ptx_and(b, ptx_and(b, plane, across.exists), along.exists),
+        {at[AXIS_N], at[AXIS_C], at[AXIS_D], ptx_add(b, h.first, ptx_int(h.further)),
+         ptx_add(b, w.first, ptx_int(w.further))},
     };
 }
 
@@ -276,19 +279,35 @@ static struct patch output_patch(const struct tile_kernel *k, int part, ptx_val 
     return patch;
 }
 
+/* The pieces of a filter add up in y, which may be the twin. So they are scaled as they come, and
+ * the first adds the twin where the others add y. */
+static ptx_val add_piece(const struct tile_kernel *k, struct element e, struct outputs output)
+{
+    ptx_builder *b = k->b;
+    struct epilogue rest = k->s->epilogue;
+    ptx_val is_first = ptx_eq(b, k->piece, ptx_int(0)), sum = output.sums[0];
+    if (rest.has_scale)
+        sum = ptx_mul(b, sum, output.terms->scale);
+    if (has_twin(&rest))
+        sum = ptx_add(b, sum,
+                      epilogue_twin(b, k->args, &rest, e.at, ptx_and(b, e.exists, is_first), 1));
+    e.exists = ptx_and(b, e.exists, ptx_not(b, is_first));
+    output.sums[0] = ptx_add(b, sum, real_value(b, read_element(k, e)));
+    rest.has_scale = false;
+    rest.residual = has_twin(&rest) ? RESIDUAL_NONE : rest.residual;
+    return ptx_select(b, ptx_eq(b, k->piece, ptx_int(spec_pieces(k->s) - 1)),
+                      epilogue_finish(b, k->args, &rest, &output), output.sums[0]);
+}
+
 static ptx_val output_value(const struct tile_kernel *k, const struct channel_terms *terms,
                             struct element e, ptx_val sum)
 {
-    ptx_builder *b = k->b;
-    const struct epilogue *epilogue = &k->s->epilogue;
-    int last = spec_pieces(k->s) - 1;
-    if (last) {
-        e.exists = ptx_and(b, e.exists, ptx_ne(b, k->piece, ptx_int(0)));
-        sum = ptx_add(b, sum, real_value(b, read_element(k, e)));
-    }
-    ptx_val value = epilogue_value(b, epilogue, terms, sum);
-    return ptx_select(b, ptx_eq(b, k->piece, ptx_int(last)), epilogue_round(b, epilogue, &value, 1),
-                      sum);
+    struct outputs output = outputs_at(e.coordinates, AXIS_W, 1, terms);
+    output.sums[0] = sum;
+    if (spec_pieces(k->s) > 1)
+        return add_piece(k, e, output);
+    output.twin = epilogue_twin(k->b, k->args, &k->s->epilogue, e.at, e.exists, 1);
+    return epilogue_finish(k->b, k->args, &k->s->epilogue, &output);
 }
 
 /* A few values at a time are finished before any is stored, so that their loads overlap. */

@@ -68,7 +68,7 @@ static int64_t patch_length(const struct conv_problem *p, const struct patch_con
 static void place_filter(struct patch_spec *s, int bytes, const ptx_target *target)
 {
     struct ring *ring = &s->filter.ring;
-    int buffers = chunk_buffer_bytes(&s->writer, &s->tiling.tile);
+    int buffers = writer_shared_bytes(&s->writer, &s->tiling.tile);
     ring->offset = s->patches.slots * s->patches.slot_bytes;
     int room = bytes - ring->offset - buffers - s->patches.slots * RING_BARRIER_BYTES;
     ring->slots =
@@ -201,6 +201,7 @@ static struct conv_problem simplified(const struct conv_problem *original)
     if (view_flat_stride(&p.x, AXIS_D) && view_flat_stride(&p.y, AXIS_D)) {
         p.x = view_as_one_row(p.x);
         p.y = view_as_one_row(p.y);
+        fusion_merge(&p.fusion, MERGES_IMAGE);
     }
     return p;
 }

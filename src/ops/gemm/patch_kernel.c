@@ -119,14 +119,15 @@ static void consume(struct patch_kernel *k)
 {
     ptx_builder *b = k->b;
     const struct patch_spec *s = k->s;
-    struct writer_state writer = {b,       k->args, &s->writer,
-                                  k->tile, &k->me,  ptx_var_new(b, ptx_u32(0))};
+    struct writer_state writer = writer_state_of(b, k->args, &s->writer, k->tile, &k->me);
     struct tile_origin origin;
+    start_writing(&writer);
     k->products = (struct products){b, k->tile, &k->me, s->math};
     products_start(&k->products, &s->filter.ring);
     k->patches = ring_start(b, &s->patches);
     k->held_patch = ptx_var_new(b, ptx_u32(0));
     for_each_tile(b, k->args, &s->tiling, &origin);
+    prepare_tile(&writer, &origin);
     multiply_tile(k);
     ptx_section(b, "write the tile");
     write_tile(&writer, &origin, k->products.sums);

@@ -56,7 +56,7 @@ static int64_t tiles_of(const struct conv_problem *p, const struct split_spec *s
 static void lay_out_rings(struct split_spec *s, const ptx_target *target)
 {
     struct ring *operands = &s->operand_ring, *lows = &s->low_ring;
-    int results = chunk_buffer_bytes(&s->writer, &s->tiling.tile);
+    int results = writer_shared_bytes(&s->writer, &s->tiling.tile);
     *lows = (struct ring){LOW_SLOTS, split_filter_bytes(s)};
     operands->offset = lows->slots * lows->slot_bytes;
     operands->slot_bytes = split_operand_bytes(s);
@@ -186,6 +186,7 @@ static void append(const struct conv_problem *original, const void *config, stru
     if (s.planar) {
         p.x = view_as_one_row(p.x);
         p.y = view_as_one_row(p.y);
+        fusion_merge(&p.fusion, MERGES_IMAGE);
         step_planes(step, &p, &s);
     } else {
         step_tma_pixels(step, &p, &s.tiling.tile);

@@ -210,31 +210,39 @@ static void multiply_step(struct split_kernel *k)
 static void write_planes(const struct split_kernel *k, const struct writer_state *writer,
                          const struct tile_origin *origin)
 {
+    enum { PAIRS_AT_ONCE = 8 };
     ptx_builder *b = k->b;
-    struct tensor y = arg_tensor(b, k->args, "y");
-    struct flat_pixel pixel = locate_pixel(b, k->args, ptx_add(b, origin->pixel, own_pair(k)));
-    ptx_val first = ptx_add(b, origin->channel, k->me.column);
-    ptx_val exists = tensor_holds(b, &y, AXIS_W, pixel.at[AXIS_W]);
-    pixel.at[AXIS_C] = ptx_mad(b, origin->group, ptx_int(k->s->writer.group_outputs), first);
-    for (int i = 0; i < tile_sums(k->tile) / 2; i++) {
-        ptx_val more = ptx_int(i / 2 * 8 + i % 2), channel = ptx_add(b, first, more), pair[2];
-        for (int e = 0; e < 2; e++)
-            pair[e] = finish_sum(writer, origin, channel,
-                                 ptx_get(b, k->totals[i / 2 * 4 + i % 2 + 2 * e]));
-        ptx_store_if(b, ptx_and(b, exists, has_channel(writer, channel)),
-                     tensor_step(b, &y, tensor_at(b, &y, pixel.at), AXIS_C, more),
-                     epilogue_round(b, &k->s->writer.epilogue, pair, 2));
+    ptx_val pixel = own_pair(k), first = ptx_add(b, origin->channel, k->me.column);
+    struct target start = find_target(writer, origin, ptx_add(b, origin->pixel, pixel), first);
+    struct neighbours pairs[PAIRS_AT_ONCE];
+    struct target targets[PAIRS_AT_ONCE];
+    for (int i = 0, count = 0; i < tile_sums(k->tile) / 2; i++) {
+        ptx_val more = ptx_int(i / 2 * 8 + i % 2);
+        const ptx_var *totals = &k->totals[i / 2 * 4 + i % 2];
+        pairs[count] = (struct neighbours){pixel,
+                                           ptx_add(b, k->me.column, more),
+                                           AXIS_W,
+                                           2,
+                                           {ptx_get(b, totals[0]), ptx_get(b, totals[2])}};
+        targets[count++] = (struct target){
+            .at = tensor_step(b, &start.y, start.at, AXIS_C, more),
+            .exists = ptx_and(b, start.exists, has_channel(writer, ptx_add(b, first, more)))};
+        if (count == PAIRS_AT_ONCE || i + 1 == tile_sums(k->tile) / 2) {
+            store_neighbours(writer, origin, pairs, targets, count);
+            count = 0;
+        }
     }
 }
 
 static void consume(struct split_kernel *k)
 {
     ptx_builder *b = k->b;
-    struct writer_state writer = {b,       k->args, &k->s->writer,
-                                  k->tile, &k->me,  ptx_var_new(b, ptx_u32(0))};
+    struct writer_state writer = writer_state_of(b, k->args, &k->s->writer, k->tile, &k->me);
     struct tile_origin origin;
     ptx_val step;
+    start_writing(&writer);
     for_each_tile(b, k->args, &k->s->tiling, &origin);
+    prepare_tile(&writer, &origin);
     for (int i = 0; i < tile_sums(k->tile); i++) {
         k->sums[i] = ptx_var_new(b, ptx_f32(0));
         k->totals[i] = ptx_var_new(b, ptx_f32(0));

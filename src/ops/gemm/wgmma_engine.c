@@ -28,8 +28,7 @@ static void place_parts(struct wgmma_spec *s, const ptx_target *target)
 {
     const struct wgmma_tile *tile = &s->tiling.tile;
     struct ring *ring = &s->ring, *filter = &s->filter.ring;
-    int results =
-        s->splits > 1 ? tile_rows(tile) * tile->columns * 4 : chunk_buffer_bytes(&s->writer, tile);
+    int results = writer_shared_bytes(&s->writer, tile);
     int64_t room = min64(target->shared_per_block, target->shared_per_sm / s->resident - 1024) -
                    results - (int64_t)2 * MAX_SLOTS * RING_BARRIER_BYTES;
     filter->kept = s->splits == 1 && s->filter.steps <= MAX_SLOTS &&
@@ -65,6 +64,7 @@ static struct wgmma_spec lay_out(const struct conv_problem *p, const struct wgmm
     if (c->splits > 1) {
         s.folds = ceil_div(s.filter.steps, c->splits) * s.filter.chunk_inputs > LONGEST_SUM;
         s.writer.drain = DRAIN_SUMS;
+        s.writer.staged_bytes = tile_rows(&c->tile) * c->tile.columns * (int)sizeof(float);
     }
     place_parts(&s, target);
     return s;

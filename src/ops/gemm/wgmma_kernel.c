@@ -160,8 +160,8 @@ static void add_partial_sums(struct wgmma_kernel *k, const struct writer_state *
             four[i] = rank ? ptx_add(b, four[i], ptx_lane(b, part, i)) : ptx_lane(b, part, i);
     }
     ptx_val column = ptx_mul(b, split_by(b, &quad, k->tile->columns / 8), ptx_int(8));
-    write_quad(writer, origin, ptx_mad(b, quad, ptx_int(BLOCK_ROWS), k->me.first_row), column,
-               four);
+    struct corner corner = {ptx_mad(b, quad, ptx_int(BLOCK_ROWS), k->me.first_row), column};
+    write_sums_at(writer, origin, corner, four, 4);
     ptx_end_for(b);
     ptx_cluster_barrier(b);
 }
@@ -170,13 +170,14 @@ static void consume(struct wgmma_kernel *k)
 {
     ptx_builder *b = k->b;
     const struct wgmma_spec *s = k->s;
-    struct writer_state writer = {b,       k->args, &s->writer,
-                                  k->tile, &k->me,  ptx_var_new(b, ptx_u32(0))};
+    struct writer_state writer = writer_state_of(b, k->args, &s->writer, k->tile, &k->me);
     struct tile_origin origin;
+    start_writing(&writer);
     k->products = (struct products){b, k->tile, &k->me, s->math};
     products_start(&k->products, &s->ring);
     k->filters = ring_start(b, &s->filter.ring);
     begin_tiles(k, &origin);
+    prepare_tile(&writer, &origin);
     if (s->splits > 1) {
         multiply_steps(k, k->first_step, k->last_step, k->tile->row_bytes / SLICE_BYTES);
         products_drain(&k->products);
@@ -199,7 +200,7 @@ static void set_up(struct wgmma_kernel *k)
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "x"));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "w"));
     if (drains_by_tma(&k->s->writer))
-        ptx_tensor_map_prefetch(b, arg_value(b, k->args, "y"));
+        ptx_tensor_map_prefetch(b, arg_value(b, k->args, "y_map"));
     ring_init(b, &k->s->ring, 1, k->tile->consumers);
     ring_init(b, &k->s->filter.ring, 1, k->tile->consumers);
     ptx_mbarrier_init_fence(b);

@@ -13,6 +13,8 @@
 enum {
     WRITER_BUFFERS = 2, /* for each consumer */
     PLANE_CHUNK = 64,   /* pixels */
+    MAX_PASSES = 4,     /* of the threads over a chunk */
+    MAX_DIRECT_SUMS = 16,
 };
 
 enum drain {
@@ -34,6 +36,8 @@ struct writer {
     int32_t pixel_vector;   /* neighbouring pixels in one store: 1 or 2 */
     int32_t channel_vector; /* and neighbouring channels, for DRAIN_CHANNELS */
     int32_t offset;         /* in dynamic shared memory */
+    int32_t staged_bytes;   /* of the buffers, or of whatever a kernel keeps in their place */
+    int32_t channels_last;
     int32_t group_outputs;
     int32_t ragged; /* the last tile of a group has too few channels */
 };
@@ -45,7 +49,9 @@ bool can_drain_planes(const struct conv_problem *p);
  * of 64. */
 struct writer writer_of(const struct conv_problem *p, const struct wgmma_tile *tile,
                         const struct flat_pixels *flat, bool whole_rows);
-int chunk_buffer_bytes(const struct writer *writer, const struct wgmma_tile *tile);
+
+/* What it stages, then the table of channel terms, then barriers for a twin. */
+int writer_shared_bytes(const struct writer *writer, const struct wgmma_tile *tile);
 
 /* Clocks for which a tile keeps its warpgroups from multiplying. */
 double writer_clocks(const struct writer *writer, const struct wgmma_tile *tile);
@@ -61,7 +67,8 @@ static inline bool drains_by_tma(const struct writer *writer)
 /* What a consumer needs besides its sums. */
 static inline int writer_registers(const struct writer *writer)
 {
-    return drains_by_tma(writer) ? 32 : writer->drain == DRAIN_SUMS ? 48 : 40;
+    int held = has_twin(&writer->epilogue) ? 16 : 0;
+    return drains_by_tma(writer) ? 32 : held + (writer->drain == DRAIN_SUMS ? 48 : 40);
 }
 
 /* A consumer's state while it generates. */
@@ -71,35 +78,52 @@ struct writer_state {
     const struct writer *writer;
     const struct wgmma_tile *tile;
     const struct consumer *me;
-    ptx_var buffer; /* starts at 0 */
+    ptx_var turn;   /* counts its chunks */
+    ptx_var tabled; /* the first channel in the table of terms */
 };
 
+/* All consumers call these in this order, the middle two before and after each tile's products.
+ * Shared memory must outlive the stores that read it, which the last one waits for. */
+struct writer_state writer_state_of(ptx_builder *b, const struct signature *args,
+                                    const struct writer *writer, const struct wgmma_tile *tile,
+                                    const struct consumer *me);
+void start_writing(const struct writer_state *w);
+void prepare_tile(const struct writer_state *w, const struct tile_origin *origin);
 void write_tile(const struct writer_state *w, const struct tile_origin *origin,
                 const ptx_var *sums);
-
-/* Shared memory must outlive the stores that read it. */
 void finish_writing(const struct writer_state *w);
 
-/* Stores a thread's four sums of the 64x8 block at this row and column of the tile. */
-void write_quad(const struct writer_state *w, const struct tile_origin *origin, ptx_val row,
-                ptx_val column, const ptx_val sums[4]);
+/* ---- For kernels that store sums without write_tile ---- */
 
-/* ---- Between the writer's two files ---- */
-
-struct chunk {
-    const struct tile_origin *origin;
-    const ptx_var *sums;    /* of its first column */
-    ptx_val pixel, channel; /* of its corner */
-    ptx_ptr buffer;
+struct corner {
+    ptx_val row, column; /* in the tile */
 };
 
-ptx_ptr chunk_at(const struct writer_state *w, const struct chunk *chunk, ptx_val row,
-                 ptx_val byte);
-void drain_chunk(const struct writer_state *w, const struct chunk *chunk);
+/* Stores a thread's sums, four for each 8 columns, of the 64 rows from this corner. */
+void write_sums_at(const struct writer_state *w, const struct tile_origin *origin,
+                   struct corner corner, const ptx_val *sums, int count);
 
-/* The epilogue's value for a sum of this channel of the tile's group. */
-ptx_val finish_sum(const struct writer_state *w, const struct tile_origin *origin, ptx_val channel,
-                   ptx_val sum);
+/* One or two outputs, along C or W. */
+struct neighbours {
+    ptx_val pixel, channel; /* of the first, in the tile */
+    int axis, count;
+    ptx_val sums[2], twin;
+};
+
+/* A place in the output, and whether it exists. */
+struct target {
+    struct tensor y;
+    ptx_ptr at;
+    ptx_val exists;
+};
+
+/* Fetches all their twins, then finishes and stores them. */
+void store_neighbours(const struct writer_state *w, const struct tile_origin *origin,
+                      struct neighbours *all, const struct target *targets, int count);
+
+/* These take a channel of the tile's group. A target exists if its pixel does. */
 ptx_val has_channel(const struct writer_state *w, ptx_val channel);
+struct target find_target(const struct writer_state *w, const struct tile_origin *origin,
+                          ptx_val position, ptx_val channel);
 
 #endif

@@ -1,35 +1,32 @@
-/* The ways from a chunk, or from registers, to global memory. */
+/* The ways from a chunk to global memory, and back for a twin. */
 #include "base/util.h"
-#include "ops/gemm/writer.h"
+#include "ops/gemm/writer_parts.h"
 
-/* An output pixel's first channel in the tile's group, and whether the pixel exists. */
-struct target {
-    struct tensor y;
-    ptx_ptr at;
-    ptx_val exists;
-};
+enum { UNIT = 8 }; /* 16-bit channels in 16 bytes of a chunk's row */
 
-static struct target find_target(const struct writer_state *w, const struct tile_origin *origin,
-                                 ptx_val position, ptx_val channel)
+struct target find_target(const struct writer_state *w, const struct tile_origin *origin,
+                          ptx_val position, ptx_val channel)
 {
     ptx_builder *b = w->b;
     struct flat_pixel pixel = locate_pixel(b, w->args, position);
     struct target target = {arg_tensor(b, w->args, "y"), .exists = pixel.in_strip};
     for (int axis = 0; axis < AXES; axis++)
         target.exists = ptx_and(b, target.exists, tensor_holds(b, &target.y, axis, pixel.at[axis]));
-    pixel.at[AXIS_C] = ptx_mad(b, origin->group, ptx_int(w->writer->group_outputs), channel);
+    pixel.at[AXIS_C] = overall_channel(w, origin, channel);
     target.at = tensor_at(b, &target.y, pixel.at);
     return target;
 }
 
-static void wait_for_warpgroup(const struct writer_state *w)
+void wait_for_warpgroup(const struct writer_state *w)
 {
     ptx_named_barrier(w->b, ptx_add(w->b, w->me->index, ptx_int(1)), WARPGROUP);
 }
 
-static ptx_tma_box box_of_chunk(const struct writer_state *w, const struct chunk *chunk)
+/* ---- By TMA ---- */
+
+ptx_tma_box box_of_chunk(const struct writer_state *w, const struct chunk *chunk, const char *name)
 {
-    ptx_val map = arg_value(w->b, w->args, "y"), group = chunk->origin->group;
+    ptx_val map = arg_value(w->b, w->args, name), group = chunk->origin->group;
     if (w->writer->drain == DRAIN_TMA)
         return (ptx_tma_box){map, 3, .at = {chunk->channel, group, chunk->pixel}};
     struct flat_pixel pixel = locate_pixel(w->b, w->args, chunk->pixel);
@@ -40,7 +37,7 @@ static ptx_tma_box box_of_chunk(const struct writer_state *w, const struct chunk
 static void drain_by_tma(const struct writer_state *w, const struct chunk *chunk)
 {
     ptx_builder *b = w->b;
-    ptx_tma_box box = box_of_chunk(w, chunk);
+    ptx_tma_box box = box_of_chunk(w, chunk, "y_map");
     ptx_async_fence(b);
     finish_writing(w);
     wait_for_warpgroup(w);
@@ -59,109 +56,165 @@ void finish_writing(const struct writer_state *w)
     ptx_end_if(w->b);
 }
 
-static ptx_val in_chunk(const struct writer_state *w, ptx_val row, int last_row)
-{
-    int rows = w->writer->chunk_rows;
-    return last_row < rows ? ptx_bool(true) : ptx_lt(w->b, row, ptx_int(rows));
-}
+/* ---- By threads ---- */
 
-static ptx_val load_unit(const struct writer_state *w, const struct chunk *chunk, ptx_val row,
-                         ptx_val unit, ptx_val exists)
-{
-    ptx_type type = w->writer->epilogue.type;
-    ptx_ptr from = chunk_at(w, chunk, row, ptx_mul(w->b, unit, ptx_int(16)));
-    return ptx_load_or(w->b, exists, ptx_as(from, type), ptx_zero(ptx_vec(type, 8)));
-}
+/* On each pass, a thread moves `units` neighbouring units of each of `pixels` neighbouring rows.
+ * With channels last, eight lanes have the 128 bytes of one pixel. Otherwise a warp has the 16
+ * channels that it computed, so it need not wait for the others, and its lanes have the pixels. */
+struct share {
+    int pixels, units, rows_in_pass;
+    int vector_pixels, vector_channels; /* of one access to global memory */
+    ptx_val row, unit;                  /* its first */
+};
 
-static void store_channels(const struct writer_state *w, const struct target *target,
-                           ptx_val channel, ptx_val eight)
+static struct share share_of(const struct writer_state *w)
 {
     ptx_builder *b = w->b;
-    int vector = w->writer->channel_vector;
-    for (int first = 0; first < 8; first += vector) {
-        ptx_val lanes[8], exists = has_channel(w, ptx_add(b, channel, ptx_int(first)));
-        for (int i = 0; i < vector; i++)
-            lanes[i] = ptx_lane(b, eight, first + i);
-        ptx_store_if(b, ptx_and(b, target->exists, exists), ptx_at(b, target->at, ptx_int(first)),
-                     ptx_pack(b, lanes, vector));
+    ptx_val lane = w->me->lane, warp = w->me->warp;
+    int pixels = w->writer->pixel_vector;
+    if (w->writer->drain == DRAIN_PIXELS)
+        return (struct share){pixels,
+                              2,
+                              32 * pixels,
+                              pixels,
+                              1,
+                              ptx_mul(b, lane, ptx_int(pixels)),
+                              ptx_mul(b, warp, ptx_int(2))};
+    return (struct share){1,
+                          1,
+                          WARPGROUP / 8,
+                          1,
+                          w->writer->channel_vector,
+                          ptx_mad(b, warp, ptx_int(4), ptx_shr(b, lane, ptx_int(3))),
+                          ptx_and(b, lane, ptx_int(7))};
+}
+
+static void wait_for_sharers(const struct writer_state *w)
+{
+    if (w->writer->drain == DRAIN_PIXELS)
+        ptx_warp_barrier(w->b);
+    else
+        wait_for_warpgroup(w);
+}
+
+struct pass {
+    const struct writer_state *w;
+    const struct chunk *chunk;
+    struct share share;
+    ptx_val row, in_chunk, channel;
+    struct target target;
+};
+
+static int count_passes(const struct writer_state *w)
+{
+    return (int)ceil_div(w->writer->chunk_rows, share_of(w).rows_in_pass);
+}
+
+static struct pass pass_of(const struct writer_state *w, const struct chunk *chunk, int index)
+{
+    ptx_builder *b = w->b;
+    struct pass p = {w, chunk, share_of(w)};
+    int first = index * p.share.rows_in_pass, rows = w->writer->chunk_rows;
+    p.row = ptx_add(b, p.share.row, ptx_int(first));
+    p.in_chunk =
+        first + p.share.rows_in_pass <= rows ? ptx_bool(true) : ptx_lt(b, p.row, ptx_int(rows));
+    p.channel = ptx_mad(b, p.share.unit, ptx_int(UNIT), chunk->channel);
+    p.target = find_target(w, chunk->origin, ptx_add(b, chunk->pixel, p.row), p.channel);
+    p.target.exists = ptx_and(b, p.target.exists, p.in_chunk);
+    return p;
+}
+
+static ptx_ptr unit_at(const struct pass *p, int pixel, int unit)
+{
+    ptx_builder *b = p->w->b;
+    ptx_val byte = ptx_mul(b, ptx_add(b, p->share.unit, ptx_int(unit)), ptx_int(16));
+    return ptx_as(chunk_at(p->w, p->chunk, ptx_add(b, p->row, ptx_int(pixel)), byte),
+                  p->w->writer->epilogue.type);
+}
+
+static struct target channel_of(const struct pass *p, int channel)
+{
+    ptx_builder *b = p->w->b;
+    struct target target = p->target;
+    target.at = tensor_step(b, &target.y, target.at, AXIS_C, ptx_int(channel));
+    target.exists =
+        ptx_and(b, target.exists, has_channel(p->w, ptx_add(b, p->channel, ptx_int(channel))));
+    return target;
+}
+
+static void store_pass(const struct pass *p, ptx_val units[2][2])
+{
+    ptx_builder *b = p->w->b;
+    const struct share *s = &p->share;
+    int count = s->vector_pixels * s->vector_channels;
+    for (int c = 0; c < UNIT * s->units; c += s->vector_channels) {
+        ptx_val lanes[UNIT];
+        for (int i = 0; i < count; i++)
+            lanes[i] = ptx_lane(b, units[i / s->vector_channels][c / UNIT],
+                                c % UNIT + i % s->vector_channels);
+        struct target target = channel_of(p, c);
+        ptx_store_if(b, target.exists, target.at, ptx_pack(b, lanes, count));
     }
 }
 
-/* Eight lanes write the 128 bytes of one pixel. */
-static void drain_by_channels(const struct writer_state *w, const struct chunk *chunk)
+static void drain_by_threads(const struct writer_state *w, const struct chunk *chunk)
 {
-    enum { ROWS_AT_ONCE = WARPGROUP / 8 };
-    ptx_builder *b = w->b;
-    ptx_val unit = ptx_and(b, w->me->lane, ptx_int(7));
-    ptx_val channel = ptx_mad(b, unit, ptx_int(8), chunk->channel);
-    ptx_val own = ptx_mad(b, w->me->warp, ptx_int(4), ptx_shr(b, w->me->lane, ptx_int(3)));
-    struct target targets[BLOCK_ROWS / ROWS_AT_ONCE];
-    ptx_val values[BLOCK_ROWS / ROWS_AT_ONCE];
-    int count = 0;
-    wait_for_warpgroup(w);
-    for (int first = 0; first < w->writer->chunk_rows; first += ROWS_AT_ONCE, count++) {
-        ptx_val row = ptx_add(b, own, ptx_int(first)),
-                inside = in_chunk(w, row, first + ROWS_AT_ONCE - 1);
-        values[count] = load_unit(w, chunk, row, unit, inside);
-        targets[count] = find_target(w, chunk->origin, ptx_add(b, chunk->pixel, row), channel);
-        targets[count].exists = ptx_and(b, targets[count].exists, inside);
-    }
-    for (int i = 0; i < count; i++)
-        store_channels(w, &targets[i], channel, values[i]);
-}
-
-/* A warp reads back the 16 channels that it wrote, so it need not wait for the others. */
-static void drain_by_pixels(const struct writer_state *w, const struct chunk *chunk)
-{
-    ptx_builder *b = w->b;
-    int vector = w->writer->pixel_vector;
-    ptx_val channel = ptx_mad(b, w->me->warp, ptx_int(16), chunk->channel);
-    ptx_warp_barrier(b);
-    for (int first = 0; first < w->writer->chunk_rows; first += 32 * vector) {
-        ptx_val row = ptx_mad(b, w->me->lane, ptx_int(vector), ptx_int(first));
-        ptx_val inside = in_chunk(w, row, first + 32 * vector - 1), units[2][2], pixels[2];
-        struct target target =
-            find_target(w, chunk->origin, ptx_add(b, chunk->pixel, row), channel);
-        for (int i = 0; i < 2 * vector; i++)
-            units[i / 2][i % 2] =
-                load_unit(w, chunk, ptx_add(b, row, ptx_int(i / 2)),
-                          ptx_mad(b, w->me->warp, ptx_int(2), ptx_int(i % 2)), inside);
-        for (int c = 0; c < 16; c++) {
-            for (int i = 0; i < vector; i++)
-                pixels[i] = ptx_lane(b, units[i][c / 8], c % 8);
-            ptx_val exists = ptx_and(b, ptx_and(b, target.exists, inside),
-                                     has_channel(w, ptx_add(b, channel, ptx_int(c))));
-            ptx_store_if(b, exists, tensor_step(b, &target.y, target.at, AXIS_C, ptx_int(c)),
-                         ptx_pack(b, pixels, vector));
+    struct pass passes[MAX_PASSES];
+    ptx_val units[MAX_PASSES][2][2], zero = ptx_zero(ptx_vec(w->writer->epilogue.type, UNIT));
+    int count = count_passes(w), together = w->writer->drain == DRAIN_PIXELS ? 1 : count;
+    wait_for_sharers(w);
+    for (int first = 0; first < count; first += together) {
+        for (int i = first; i < first + together; i++) {
+            struct pass *p = &passes[i];
+            *p = pass_of(w, chunk, i);
+            for (int pixel = 0; pixel < p->share.pixels; pixel++)
+                for (int unit = 0; unit < p->share.units; unit++)
+                    units[i][pixel][unit] =
+                        ptx_load_or(w->b, p->in_chunk, unit_at(p, pixel, unit), zero);
         }
+        for (int i = first; i < first + together; i++)
+            store_pass(&passes[i], units[i]);
     }
 }
 
 void drain_chunk(const struct writer_state *w, const struct chunk *chunk)
 {
-    if (drains_by_tma(w->writer))
-        drain_by_tma(w, chunk);
-    else if (w->writer->drain == DRAIN_CHANNELS)
-        drain_by_channels(w, chunk);
-    else
-        drain_by_pixels(w, chunk);
+    (drains_by_tma(w->writer) ? drain_by_tma : drain_by_threads)(w, chunk);
 }
 
-void write_quad(const struct writer_state *w, const struct tile_origin *origin, ptx_val row,
-                ptx_val column, const ptx_val sums[4])
+void fetch_twin(const struct writer_state *w, struct chunk chunk, struct held_twin *held)
 {
-    ptx_builder *b = w->b;
-    bool on_rows = w->tile->channels_on_rows;
-    int vector = w->writer->pixel_vector;
-    for (int i = 0; i < 4; i += vector) {
-        ptx_val down = ptx_add(b, ptx_add(b, row, w->me->row), ptx_int((int64_t)i / 2 * 8));
-        ptx_val across = ptx_add(b, ptx_add(b, column, w->me->column), ptx_int(i % 2));
-        ptx_val channel = ptx_add(b, origin->channel, on_rows ? down : across), values[2];
-        struct target target =
-            find_target(w, origin, ptx_add(b, origin->pixel, on_rows ? across : down), channel);
-        for (int e = 0; e < vector; e++)
-            values[e] = finish_sum(w, origin, channel, sums[i + e]);
-        ptx_store_if(b, ptx_and(b, target.exists, has_channel(w, channel)), target.at,
-                     epilogue_round(b, &w->writer->epilogue, values, vector));
+    for (int i = 0; i < count_passes(w); i++) {
+        struct pass p = pass_of(w, &chunk, i);
+        const struct share *s = &p.share;
+        for (int c = 0; c < UNIT * s->units; c += s->vector_channels) {
+            struct target target = channel_of(&p, c);
+            held->vectors[i][c] =
+                epilogue_twin(w->b, w->args, &w->writer->epilogue, target.at, target.exists,
+                              s->vector_pixels * s->vector_channels);
+        }
     }
+}
+
+static void land_unit(const struct pass *p, const ptx_val *vectors, int pixel, int unit)
+{
+    ptx_builder *b = p->w->b;
+    ptx_val lanes[UNIT];
+    for (int c = 0; c < UNIT; c++) {
+        int within = c % p->share.vector_channels;
+        lanes[c] = ptx_lane(b, vectors[unit * UNIT + c - within], pixel + within);
+    }
+    ptx_store_if(b, p->in_chunk, unit_at(p, pixel, unit), ptx_pack(b, lanes, UNIT));
+}
+
+void land_twin(const struct writer_state *w, const struct chunk *chunk,
+               const struct held_twin *held)
+{
+    for (int i = 0; i < count_passes(w); i++) {
+        struct pass p = pass_of(w, chunk, i);
+        for (int pixel = 0; pixel < p.share.pixels; pixel++)
+            for (int unit = 0; unit < p.share.units; unit++)
+                land_unit(&p, held->vectors[i], pixel, unit);
+    }
+    wait_for_sharers(w);
 }

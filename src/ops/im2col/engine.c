@@ -88,6 +88,9 @@ static struct conv_problem chunk_product(const struct conv_problem *p, const str
     product.window = one_tap_window;
     product.pad_mode = PTX_PAD_ZEROS;
     product.y = output_chunk(p, chunks);
+    product.fusion.chunk =
+        (struct chunking){true, (int)chunks->axis, chunks->first, chunks->length};
+    fusion_merge(&product.fusion, chunks->axis == AXIS_W ? MERGES_IMAGE : MERGES_NOTHING);
     product.x = workspace_view(product.y, p->groups * unfolded_terms(p), buffers->columns);
     product.x.type = p->x.type;
     product.w = filter_matrix(p).view;

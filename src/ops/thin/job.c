@@ -33,13 +33,6 @@ static ptx_ptr input_of(const struct thin_thread *k, ptx_val position, ptx_val c
     return box_at(b, &t->in, at);
 }
 
-static ptx_ptr output_of(const struct thin_thread *k, ptx_val position, ptx_val channel)
-{
-    ptx_val at[AXES] = {[AXIS_C] = channel};
-    locate_position(k, position, at);
-    return box_at(k->b, &k->t->out, at);
-}
-
 /* A gathering thread reads its own positions. Otherwise it points ldmatrix at position lane % 16,
  * in the half step lane / 16. */
 static void locate_positions(const struct thin_thread *k, struct thin_job *job, ptx_val first,
@@ -55,7 +48,9 @@ static void locate_positions(const struct thin_thread *k, struct thin_job *job, 
         ptx_val position = ptx_add(b, first, own);
         job->in[half] =
             input_of(k, t->config.gathers ? position : ptx_add(b, first, pointed), channel);
-        job->out[half] = output_of(k, position, ptx_mad(b, k->member, ptx_int(2), channel));
+        job->cells[half][AXIS_C] = ptx_mad(b, k->member, ptx_int(2), channel);
+        locate_position(k, position, job->cells[half]);
+        job->out[half] = box_at(b, &t->out, job->cells[half]);
         job->exists[half] =
             count % THIN_POSITIONS ? ptx_lt(b, position, ptx_int(count)) : ptx_bool(true);
     }
@@ -196,31 +191,74 @@ void thin_job_multiply(const struct thin_thread *k, const struct thin_job *job, 
 
 /* ---- Writing ---- */
 
-/* Sums that are neighbours in the output box go there together. */
-static void write_product(const struct thin_thread *k, const struct thin_job *job, int row,
-                          int block, ptx_val shift)
+/* Sum i of a product, and `count` from there. The sums and the twin are left to fill in. */
+static struct outputs outputs_in(const struct thin_thread *k, const struct thin_job *job,
+                                 int product, int i, int count)
+{
+    const struct thin *t = k->t;
+    int row = product / t->config.blocks, block = product % t->config.blocks;
+    struct outputs outputs = outputs_at(job->origin, thin_partner(t) == 1 ? AXIS_C : AXIS_W, count,
+                                        &job->terms[block][i % 2]);
+    for (int axis = 0; axis < AXES; axis++)
+        outputs.at[axis] = ptx_add(k->b, outputs.at[axis], job->cells[i / 2][axis]);
+    move_outputs(k->b, &outputs, t->strip_axis, (int64_t)row * thin_row_step(t));
+    move_outputs(k->b, &outputs, AXIS_C, block * THIN_BLOCK + i % 2);
+    return outputs;
+}
+
+static ptx_val fetch_twin(const struct thin_thread *k, const struct thin_job *job, int product,
+                          int i)
 {
     ptx_builder *b = k->b;
     const struct thin *t = k->t;
-    const ptx_var *sums = job->sums[row * t->config.blocks + block];
-    int partner = t->out.pitch[AXIS_C] == 1 ? 1 : t->paired ? 2 : 0;
-    ptx_val values[4];
-    for (int i = 0; i < 4; i++)
-        values[i] = epilogue_value(b, &t->epilogue, &job->terms[block][i % 2], ptx_get(b, sums[i]));
-    for (int i = 0; i < 4; i++) {
-        int cell = row * thin_row_step(t) * t->out.pitch[t->strip_axis] +
-                   (block * THIN_BLOCK + i % 2) * t->out.pitch[AXIS_C];
-        ptx_val pair[] = {values[i], values[i | partner]};
-        if (!(i & partner))
-            ptx_store_if(b, job->exists[i / 2],
-                         ptx_at(b, ptx_at(b, job->out[i / 2], shift), ptx_int(cell)),
-                         epilogue_round(b, &t->epilogue, pair, partner ? 2 : 1));
-    }
+    struct tensor y = arg_tensor(b, k->args, "y");
+    struct outputs first = outputs_in(k, job, 0, i & 2, 1), own = outputs_in(k, job, product, i, 1);
+    ptx_val exists = job->exists[i / 2];
+    for (int axis = 0; axis < AXES; axis++)
+        exists = ptx_and(b, exists, tensor_holds(b, &y, axis, own.at[axis]));
+    ptx_ptr row = tensor_step(b, &y, tensor_at(b, &y, first.at), t->strip_axis,
+                              ptx_int((int64_t)product / t->config.blocks * thin_row_step(t)));
+    ptx_ptr at =
+        tensor_step(b, &y, row, AXIS_C, ptx_int(product % t->config.blocks * THIN_BLOCK + i % 2));
+    return epilogue_twin(b, k->args, &t->epilogue, at, exists, t->twin_partner ? 2 : 1);
+}
+
+/* They come straight to the registers that need them, while the tile is multiplied. */
+void thin_job_fetch_twins(const struct thin_thread *k, struct thin_job *job)
+{
+    const struct thin *t = k->t;
+    for (int product = 0; has_twin(&t->epilogue) && product < t->config.rows * t->config.blocks;
+         product++)
+        for (int i = 0; i < 4; i++)
+            if (!(i & t->twin_partner))
+                job->twins[product][i] = fetch_twin(k, job, product, i);
+}
+
+/* Sums that are neighbours in the output box go there together. */
+static void write_neighbours(const struct thin_thread *k, const struct thin_job *job, int product,
+                             int i, ptx_val shift)
+{
+    ptx_builder *b = k->b;
+    const struct thin *t = k->t;
+    int partner = thin_partner(t), row = product / t->config.blocks;
+    const ptx_val *twins = job->twins[product];
+    struct outputs outputs = outputs_in(k, job, product, i, partner ? 2 : 1);
+    outputs.sums[0] = ptx_get(b, job->sums[product][i]);
+    outputs.sums[1] = ptx_get(b, job->sums[product][i | partner]);
+    if (has_twin(&t->epilogue))
+        outputs.twin = partner == t->twin_partner
+                           ? twins[i]
+                           : ptx_pack(b, (ptx_val[]){twins[i], twins[i | partner]}, 2);
+    int cell = row * thin_row_step(t) * t->out.pitch[t->strip_axis] +
+               (product % t->config.blocks * THIN_BLOCK + i % 2) * t->out.pitch[AXIS_C];
+    ptx_store_if(b, job->exists[i / 2], ptx_at(b, ptx_at(b, job->out[i / 2], shift), ptx_int(cell)),
+                 epilogue_finish(b, k->args, &t->epilogue, &outputs));
 }
 
 void thin_job_write(const struct thin_thread *k, const struct thin_job *job, ptx_val shift)
 {
-    for (int row = 0; row < k->t->config.rows; row++)
-        for (int block = 0; block < k->t->config.blocks; block++)
-            write_product(k, job, row, block, shift);
+    for (int product = 0; product < k->t->config.rows * k->t->config.blocks; product++)
+        for (int i = 0; i < 4; i++)
+            if (!(i & thin_partner(k->t)))
+                write_neighbours(k, job, product, i, shift);
 }

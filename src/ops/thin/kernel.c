@@ -103,6 +103,8 @@ static void multiply_tile(struct walk *w, ptx_val tile)
     ptx_builder *b = w->k.b;
     int chunks = w->k.t->chunks;
     ptx_val chunk = ptx_u32(0);
+    locate_tile(&w->k, tile, w->job.origin);
+    thin_job_fetch_twins(&w->k, &w->job);
     thin_job_clear(&w->k, &w->job);
     if (chunks > 1)
         ptx_for(b, &chunk, ptx_int(0), ptx_int(chunks), ptx_int(1));
@@ -111,14 +113,13 @@ static void multiply_tile(struct walk *w, ptx_val tile)
         ptx_end_for(b);
 }
 
-static void store_tile(const struct walk *w, ptx_val tile)
+static void store_tile(const struct walk *w)
 {
     ptx_builder *b = w->k.b;
     const struct thin *t = w->k.t;
     struct tensor y = arg_tensor(b, w->k.args, "y");
-    ptx_val origin[AXES];
+    const ptx_val *origin = w->job.origin;
     ptx_section(b, "store the tile");
-    locate_tile(&w->k, tile, origin);
     thin_job_write(&w->k, &w->job, t->ragged ? ragged_shift(b, &y, origin) : ptx_u32(0));
     ptx_barrier(b);
     if (t->ragged)
@@ -148,6 +149,6 @@ void thin_generate(ptx_builder *b, const void *spec, const struct signature *arg
     thin_job_locate(&w.k, &w.job);
     ptx_for(b, &tile, first, w.tiles, w.walkers);
     multiply_tile(&w, tile);
-    store_tile(&w, tile);
+    store_tile(&w);
     ptx_end_for(b);
 }

@@ -24,13 +24,17 @@ void thin_fill_tables(const struct thin_thread *k);
 struct thin_job {
     ptx_ptr in[2], out[2]; /* for its positions in each half of a product */
     ptx_val exists[2];
+    ptx_val cells[2][AXES]; /* of its first outputs there, in the tile */
     ptx_ptr filter, places;
     struct channel_terms terms[THIN_MAX_FRAGMENTS][2];
     ptx_var sums[THIN_MAX_PRODUCTS][4];
+    ptx_val origin[AXES]; /* of the tile in hand */
+    ptx_val twins[THIN_MAX_PRODUCTS][4];
 };
 
 void thin_job_locate(const struct thin_thread *k, struct thin_job *job);
 void thin_job_clear(const struct thin_thread *k, struct thin_job *job);
+void thin_job_fetch_twins(const struct thin_thread *k, struct thin_job *job);
 void thin_job_multiply(const struct thin_thread *k, const struct thin_job *job, ptx_val chunk,
                        ptx_val buffer);
 

@@ -72,6 +72,7 @@ static void lay_out_output(const struct conv_problem *p, struct thin *t)
     t->out = t->ragged ? ragged_box(&p->y, tile)
                        : (axis == AXIS_C ? pixel_major_box : planar_box)(&p->y, tile, vector);
     t->paired = c->gathers && axis == AXIS_W && !t->ragged && c->positions[AXIS_W] % 2 == 0;
+    t->twin_partner = vector > 1 && !t->ragged ? thin_partner(t) : 0;
     t->slabs = (int32_t)ceil_div(p->y.extent[AXIS_C], tile[AXIS_C]);
     tile[AXIS_C] = (int32_t)min64(tile[AXIS_C], p->y.extent[AXIS_C]);
     box_assign_threads(&t->out, tile, t->threads);
@@ -180,7 +181,9 @@ static int count_registers(const struct thin *t)
     enum { ADDRESSING = 52 };
     const struct thin_config *c = &t->config;
     int sums = 4 * c->rows * c->blocks, fragments = thin_job_fragments(t);
-    int multiplying = sums + 2 * fragments + (t->epilogue.has_bias ? 2 * c->blocks : 0);
+    int multiplying = sums + 2 * fragments + 2 * c->blocks * channel_term_count(&t->epilogue);
+    if (has_twin(&t->epilogue))
+        multiplying += t->twin_partner && ptx_type_size(t->out.type) == 2 ? sums / 2 : sums;
     int held = stream_held(&t->in) * (int)ceil_div(t->in.unit[AXIS_W], thin_terms_in_word(t));
     return ADDRESSING + held + box_trips(&t->in) + (int)max64(multiplying, (int64_t)4 * fragments);
 }

@@ -73,6 +73,7 @@ struct thin {
     int32_t strip_axis;      /* H; or W, where a strip's pixels lie a row of positions apart */
     int32_t ragged;          /* the output box is a ragged_box */
     int32_t paired;          /* a thread's two positions are neighbours along W, not 8 apart */
+    int32_t twin_partner;    /* as thin_partner, for sums that are a vector in the output itself */
     int32_t weights_in_load; /* neighbouring terms that one load of the filter brings */
     int32_t slabs, chunks;
     int32_t filter_offset, places_offset, shared_bytes;
@@ -105,6 +106,12 @@ static inline int thin_job_fragments(const struct thin *t)
 static inline int thin_places(const struct thin *t)
 {
     return t->terms.in_words ? 2 : 4;
+}
+
+/* Sums i and i + this of a product are neighbours in the output box, unless this is 0. */
+static inline int thin_partner(const struct thin *t)
+{
+    return t->out.pitch[AXIS_C] == 1 ? 1 : t->paired ? 2 : 0;
 }
 
 /* ---- Planning ---- */

@@ -7,6 +7,7 @@
 #include "ops/conv/padding.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { THREADS = 128 };
 
@@ -123,16 +124,33 @@ static void generate_input(ptx_builder *b, const void *spec, const struct signat
             ptx_store(b, point_at(&t, row, column), patch.at[row][column]);
 }
 
-static void store_row(const struct tile *t, const struct channel_terms *terms, int row,
-                      ptx_val *sums)
+static void fetch_twins(const struct tile *t, const struct signature *args, struct patch *twins)
 {
     const struct transform_spec *s = t->s;
-    int length = form_outputs(&s->form, AXIS_W);
-    for (int column = 0; column < length; column++)
-        sums[column] = epilogue_value(t->b, &s->epilogue, terms, sums[column]);
-    for (int column = 0; column < length; column += s->vector)
-        ptx_store_if(t->b, has_pixel(t, row, column), pixel_at(t, row, column),
-                     epilogue_round(t->b, &s->epilogue, &sums[column], s->vector));
+    for (int row = 0; row < form_outputs(&s->form, AXIS_H); row++)
+        for (int column = 0; column < form_outputs(&s->form, AXIS_W); column += s->vector)
+            twins->at[row][column] =
+                epilogue_twin(t->b, args, &s->epilogue, pixel_at(t, row, column),
+                              has_pixel(t, row, column), s->vector);
+}
+
+static void store_outputs(const struct tile *t, const struct signature *args,
+                          const struct patch *sums, const struct patch *twins)
+{
+    ptx_builder *b = t->b;
+    const struct transform_spec *s = t->s;
+    struct channel_terms terms =
+        epilogue_channel(b, args, &s->epilogue, t->corner[AXIS_C], ptx_bool(true));
+    for (int row = 0; row < form_outputs(&s->form, AXIS_H); row++)
+        for (int column = 0; column < form_outputs(&s->form, AXIS_W); column += s->vector) {
+            struct outputs outputs = outputs_at(t->corner, AXIS_W, s->vector, &terms);
+            move_outputs(b, &outputs, AXIS_H, row);
+            move_outputs(b, &outputs, AXIS_W, column);
+            outputs.twin = twins->at[row][column];
+            memcpy(outputs.sums, &sums->at[row][column], (size_t)s->vector * sizeof(ptx_val));
+            ptx_store_if(b, has_pixel(t, row, column), pixel_at(t, row, column),
+                         epilogue_finish(b, args, &s->epilogue, &outputs));
+        }
 }
 
 static void generate_output(ptx_builder *b, const void *spec, const struct signature *args)
@@ -143,14 +161,13 @@ static void generate_output(ptx_builder *b, const void *spec, const struct signa
     ptx_launch_bounds(b, THREADS, 1);
     find_tile(&t, args);
     await_inputs(b);
-    struct channel_terms terms =
-        epilogue_channel(b, args, &t.s->epilogue, t.corner[AXIS_C], ptx_bool(true));
+    struct patch twins;
+    fetch_twins(&t, args, &twins);
     for (int row = 0; row < form->points[AXIS_H]; row++)
         for (int column = 0; column < form->points[AXIS_W]; column++)
             patch.at[row][column] = ptx_load(b, point_at(&t, row, column));
     transform_patch(b, form, OUTPUT_TRANSFORM, &patch);
-    for (int row = 0; row < form_outputs(form, AXIS_H); row++)
-        store_row(&t, &terms, row, patch.at[row]);
+    store_outputs(&t, args, &patch, &twins);
 }
 
 static void generate_filter(ptx_builder *b, const void *spec, const struct signature *args)

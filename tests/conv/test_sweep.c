@@ -71,12 +71,13 @@ static struct trial draw_trial(const struct table_row *row, int64_t number)
 {
     const char *engine = row->engine;
     struct dice dice = dice_for((uint64_t)sweep.seed, engine, number);
+    struct dice epilogue_dice = dice_for(dice.seed, "epilogue", number);
     struct trial trial = {number};
     for (int draws = 0; draws < MAX_DRAWS; draws++) {
         trial.target = draw_target(&dice);
         trial.desc = draw_for_pass(&dice, 1, row->pass);
         if (number / 2 % 4)
-            draw_epilogue(&dice, &trial.desc);
+            draw_epilogue(&epilogue_dice, &trial.desc);
         trial.desc.engine = engine;
         trial.desc.flags |= number % 2 ? PTX_CONV_SPECIALIZE : 0;
         int configs = count_candidates(&trial.target, &trial.desc);

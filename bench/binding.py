@@ -20,6 +20,8 @@ from cases import LAYOUTS, MODES, PAD_MODES, PASSES, Case, Convolution, Resize
 TYPES = {"f16": 10, "bf16": 11, "f32": 12, "f64": 13, "tf32": 14}
 SIZES_FLAGS = {"runtime": 0, "specialized": 4}
 ANTIALIAS, TORCH_INDICES = 1, 2
+BIAS, SCALE, RESIDUAL = 1, 16, 32
+ACTIVATIONS = ("none", "relu", "relu6", "leaky_relu", "hardswish", "silu", "gelu", "gelu_tanh")
 
 
 class LibraryError(RuntimeError):
@@ -67,6 +69,9 @@ class ConvDesc(ctypes.Structure):
         ("engine", c_char_p),
         ("direction", c_uint32),
         ("pad_mode", c_uint32),
+        ("output_padding", Dims),
+        ("activation", c_uint32),
+        ("bias_dtype", c_uint32),
     )
 
 
@@ -119,6 +124,10 @@ class Buffers(ctypes.Structure):
         ("y", c_void_p),
         ("workspace", c_void_p),
         ("workspace_bytes", c_uint64),
+        ("prepared", c_void_p),
+        ("prepared_format", c_uint64),
+        ("scale", c_void_p),
+        ("residual", c_void_p),
     )
 
 
@@ -186,7 +195,9 @@ class Plan:
     def __del__(self) -> None:
         self.library.api.ptx_plan_destroy(self.pointer)
 
-    def run(self, x: int, w: int, y: int, workspace: int, stream: int) -> None:
-        buffers = Buffers(sizeof(Buffers), x, w, None, y, workspace, self.workspace_bytes)
+    def run(self, x: int, w: int, y: int, workspace: int, stream: int, **epilogue: int) -> None:
+        """`epilogue` may give the addresses of a scale, a bias and a residual."""
+        buffers = Buffers(sizeof(Buffers), x=x, w=w, y=y, workspace=workspace, **epilogue)
+        buffers.workspace_bytes = self.workspace_bytes
         status = self.library.api.ptx_plan_run(self.pointer, byref(buffers), c_void_p(stream))
         self.library.check(status)

@@ -153,11 +153,13 @@ static double ends_clocks(const struct cooperative_spec *s)
     double outputs = tile_lines(s, PIXELS) * tile_lines(s, WEIGHTS);
     double warps = (double)product_threads(&s->product) / WARP;
     double lines = s->loaders[PIXELS].form.flat ? 1 : s->loaders[PIXELS].passes;
-    double stores = outputs / (WARP * s->writer.vector);
+    double trips = has_twin(&s->writer.epilogue) ? 2 : 1;
+    double stores = trips * outputs / (WARP * s->writer.vector);
     double instructions = warps * (BLOCK_INSTRUCTIONS + LINE_INSTRUCTIONS * lines) +
                           outputs / WARP + STORE_INSTRUCTIONS * stores;
-    return instructions / SCHEDULERS + s->writer.lines[ROWS] * OUTPUT_ROW_CLOCKS +
-           outputs * ptx_type_size(s->writer.epilogue.type) * OUTPUT_BYTE_CLOCKS;
+    return instructions / SCHEDULERS +
+           trips * (s->writer.lines[ROWS] * OUTPUT_ROW_CLOCKS +
+                    outputs * ptx_type_size(s->writer.epilogue.type) * OUTPUT_BYTE_CLOCKS);
 }
 
 double cooperative_floor_us(const struct conv_problem *p, const struct product *product,

@@ -2,7 +2,7 @@
 #include "base/util.h"
 #include "ops/gemm/writer_parts.h"
 
-enum { CONSUMERS_BARRIER = 8 };
+enum { CONSUMERS_BARRIER = 8, PAIRS_AT_ONCE = 8 };
 
 ptx_val has_channel(const struct writer_state *w, ptx_val channel)
 {
@@ -146,27 +146,39 @@ static ptx_val twin_pair(const struct writer_state *w, const struct chunk *chunk
     return ptx_bitcast(b, ptx_lane(b, matrices, pair % 4), ptx_vec(type, 2));
 }
 
-static void fill_chunk(const struct writer_state *w, const struct chunk *chunk)
+static ptx_val finish_pair(const struct writer_state *w, const struct chunk *chunk, int pair)
+{
+    struct neighbours n = neighbours_at(w, chunk->corner, 2 * pair, 2);
+    for (int e = 0; e < 2; e++)
+        n.sums[e] = ptx_get(w->b, chunk->sums[2 * pair + e]);
+    if (has_twin(&w->writer->epilogue))
+        n.twin = twin_pair(w, chunk, pair);
+    return finish_neighbours(w, chunk->origin, &n);
+}
+
+static void stage_pairs(const struct writer_state *w, const struct chunk *chunk, int first,
+                        int count)
 {
     ptx_builder *b = w->b;
-    ptx_val pairs[MAX_SUMS / 2];
+    ptx_val pairs[PAIRS_AT_ONCE];
+    bool is_float = w->writer->epilogue.type == PTX_F32;
+    for (int i = 0; i < count; i++)
+        pairs[i] = finish_pair(w, chunk, first + i);
+    for (int i = 0; is_float && i < count; i++)
+        ptx_store(b, float_pair(w, chunk, first + i), pairs[i]);
+    for (int i = 0; !is_float && i < count; i += 4) {
+        int matrices = (int)min64(count - i, 4);
+        ptx_stmatrix(b, matrix_row(w, chunk, (first + i) / 2, matrices),
+                     ptx_pack(b, pairs + i, matrices), is_transposed(w->writer, w->tile));
+    }
+}
+
+/* No load from shared memory passes a store, which bounds the registers of terms and twins. */
+static void fill_chunk(const struct writer_state *w, const struct chunk *chunk)
+{
     int count = chunk->columns / 4;
-    for (int i = 0; i < count; i++) {
-        struct neighbours n = neighbours_at(w, chunk->corner, 2 * i, 2);
-        for (int e = 0; e < 2; e++)
-            n.sums[e] = ptx_get(b, chunk->sums[2 * i + e]);
-        if (has_twin(&w->writer->epilogue))
-            n.twin = twin_pair(w, chunk, i);
-        pairs[i] = finish_neighbours(w, chunk->origin, &n);
-    }
-    for (int i = 0, matrices = 0; i < count; i += matrices) {
-        matrices = w->writer->epilogue.type == PTX_F32 ? 1 : (int)min64(count - i, 4);
-        if (w->writer->epilogue.type == PTX_F32)
-            ptx_store(b, float_pair(w, chunk, i), pairs[i]);
-        else
-            ptx_stmatrix(b, matrix_row(w, chunk, i / 2, matrices), ptx_pack(b, pairs + i, matrices),
-                         is_transposed(w->writer, w->tile));
-    }
+    for (int first = 0; first < count; first += PAIRS_AT_ONCE)
+        stage_pairs(w, chunk, first, (int)min64(count - first, PAIRS_AT_ONCE));
 }
 
 static int count_chunks(const struct writer_state *w)

@@ -91,6 +91,10 @@ static double runs_touched(const struct conv_problem *p, const struct loader_spe
 {
     const struct matrix_form *form = &s->form;
     int size = ptx_type_size(s->tile.type);
+    if (form->transposed) {
+        int64_t run = s->walk == ALONG_TERMS ? s->tile.depth : min64(form->channels, s->tile.lines);
+        return (double)min64(WARP, ceil_div(WARP * s->vector, min64(run, BANK_ROW_BYTES / size)));
+    }
     if (s->walk == ALONG_LINES) {
         double apart = (double)llabs(p->x.stride[AXIS_W]) * p->window.stride[AXIS_W] * size;
         double spanned = WARP * (s->tile.lines_inner ? s->vector : 1) * apart / BANK_ROW_BYTES;
@@ -114,6 +118,8 @@ static void add_loader(struct demand *d, const struct conv_problem *p, const str
     bool from_l1 = window_taps(&s->form.window) > 1 && !s->form.channels_inner;
     double fresh = (double)p->window.stride[AXIS_W] / p->window.taps[AXIS_W];
     double instructions = copies * (s->async ? COPY_INSTRUCTIONS : LOAD_INSTRUCTIONS);
+    if (s->form.transposed && !s->form.flat)
+        instructions += warps * LINE_INSTRUCTIONS * (loader_has_table(s) ? 1 : s->run);
     d->issue += (instructions + warps * STEP_INSTRUCTIONS) / SCHEDULERS;
     d->data_path += copies * runs_touched(p, s, operand) * RUN_CLOCKS;
     d->data_path += s->async ? copies * narrow * NARROW_COPY_CLOCKS : bytes / BANK_ROW_BYTES;
@@ -170,17 +176,23 @@ double cooperative_floor_us(const struct conv_problem *p, const struct product *
                                   memory_us(target, conv_bytes(p)));
 }
 
-double cooperative_us(const struct conv_problem *p, const struct cooperative_spec *s,
-                      const ptx_target *target)
+struct step_clocks cooperative_step(const struct conv_problem *p, const struct cooperative_spec *s,
+                                    int sm)
 {
-    struct demand d = step_demand(p, s, target->sm);
+    struct demand d = step_demand(p, s, sm);
     double longer = d.multiply > d.issue ? d.multiply : d.issue;
     double compute = s->product.on_tensor_cores ? overlapped(d.multiply, d.issue) : longer;
     double step = overlapped(compute, overlapped(d.data_path, d.l2));
-    double busy = s->steps * step + ends_clocks(s);
     double ahead = (double)min64(s->loaders[PIXELS].ahead, s->loaders[WEIGHTS].ahead);
-    double alone = BLOCK_LATENCY + ends_clocks(s) +
-                   s->steps * overlapped(step + STEP_LATENCY, LOAD_LATENCY / ahead);
+    return (struct step_clocks){step, overlapped(step + STEP_LATENCY, LOAD_LATENCY / ahead)};
+}
+
+double cooperative_us(const struct conv_problem *p, const struct cooperative_spec *s,
+                      const ptx_target *target)
+{
+    struct step_clocks step = cooperative_step(p, s, target->sm);
+    double busy = s->steps * step.busy + ends_clocks(s);
+    double alone = BLOCK_LATENCY + ends_clocks(s) + s->steps * step.alone;
     int64_t turns = ceil_div(cooperative_blocks(p, s), target->sm_count);
     int64_t together = min64(turns, s->resident), rounds = turns / together,
             rest = turns % together;

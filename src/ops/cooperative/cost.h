@@ -13,6 +13,13 @@ int64_t cooperative_blocks(const struct conv_problem *p, const struct cooperativ
 double cooperative_floor_us(const struct conv_problem *p, const struct product *product,
                             double products, const ptx_target *target);
 
+/* One step: the clocks that it keeps the SM's units busy, and that a lone block takes. */
+struct step_clocks {
+    double busy, alone;
+};
+struct step_clocks cooperative_step(const struct conv_problem *p, const struct cooperative_spec *s,
+                                    int sm);
+
 double cooperative_us(const struct conv_problem *p, const struct cooperative_spec *s,
                       const ptx_target *target);
 

@@ -2,13 +2,11 @@
  * cores and on fused multiply-adds. Together they take any type, layout and strides. */
 #include "ops/conv/engine.h"
 
-#include "base/types.h"
 #include "base/util.h"
 #include "ops/cooperative/cost.h"
+#include "ops/cooperative/layout.h"
 
 #include <stdio.h>
-
-enum { MAX_STAGES = 4, MAX_RESIDENT = 6 };
 
 struct cooperative_config {
     struct product product;
@@ -58,33 +56,12 @@ static bool choose_parts(struct cooperative_spec *s, const struct conv_problem *
     return true;
 }
 
-/* Shared memory holds the two rings and the table of terms, and later the writer's tile. Registers
- * hold one step, so a ring that is filled from them has no use for more than two slots. */
-static void lay_out_rings(struct cooperative_spec *s, int stages, int resident)
-{
-    int used = 0;
-    for (int operand = 0; operand < OPERANDS; operand++) {
-        struct loader_spec *loader = &s->loaders[operand];
-        loader->slots = (int32_t)min64(loader->async ? stages : 2, s->steps);
-        loader->ahead = !loader->async ? 1 : s->steps <= stages ? s->steps : stages - 1;
-        loader->offset = used;
-        used += (int)round_up(loader->slots * shared_tile_bytes(&loader->tile), BANK_ROW_BYTES);
-    }
-    s->loaders[PIXELS].table_offset = used;
-    if (loader_has_table(&s->loaders[PIXELS]))
-        used += s->loaders[PIXELS].tile.depth * TERM_TABLE_ENTRY_BYTES;
-    s->writer.terms_offset = (int32_t)round_up(max64(used, writer_bytes(&s->writer)), 16);
-    s->shared_bytes =
-        s->writer.terms_offset + term_table_bytes(&s->writer.epilogue, writer_channels(&s->writer));
-    s->resident = resident;
-}
-
 /* ---- The search ---- */
 
 struct search {
     const struct conv_problem *p;
     struct matrices matrices;
-    enum side pixel_side, channel_side;
+    enum side pixel_side;
     struct choices *choices;
 };
 
@@ -133,42 +110,6 @@ static bool could_win(const struct search *search, const struct cooperative_conf
                      cooperative_floor_us(p, &c->product, products, search->choices->target));
 }
 
-static bool suits_multiplier(const struct product *product)
-{
-    const struct multiplier *multiplier = multiplier_of(product);
-    for (int side = 0; side < SIDES; side++)
-        if (product->warp_lines[side] < multiplier->line_unit[side] ||
-            product->warp_lines[side] > multiplier->most_lines[side])
-            return false;
-    int sums = product->warp_lines[ROWS] * product->warp_lines[COLUMNS] / WARP;
-    /* See ptx_mma: f64 products into the same sums must be a few apart. */
-    bool too_few = product->math == PTX_F64 && product->on_tensor_cores && sums < 16;
-    return sums <= MAX_THREAD_SUMS && !too_few;
-}
-
-/* Arranges the warps over a tile so that each reads as little as can be. Channels are rounded up to
- * what the multiplier takes. */
-static bool arrange_warps(const struct search *search, struct product *product, int warps,
-                          int pixels, int channels)
-{
-    int unit = multiplier_of(product)->line_unit[search->channel_side];
-    struct product trial = *product;
-    bool found = false;
-    for (int across = 1; across <= warps; across *= 2) {
-        trial.warps[search->channel_side] = across;
-        trial.warps[search->pixel_side] = warps / across;
-        trial.warp_lines[search->channel_side] =
-            (int32_t)round_up(ceil_div(channels, across), unit);
-        trial.warp_lines[search->pixel_side] = pixels * across / warps;
-        if (suits_multiplier(&trial) &&
-            (!found || product_reads(&trial) < product_reads(product))) {
-            *product = trial;
-            found = true;
-        }
-    }
-    return found;
-}
-
 /* Blocks have 4 or 8 warps. A step is 2 or 4 slices deep, or one if that is the whole sum. The
  * depth decides where sums are folded, so batch invariance leaves only one. */
 static void try_tile(const struct search *search, struct product product, int pixels, int channels)
@@ -177,7 +118,7 @@ static void try_tile(const struct search *search, struct product product, int pi
     if (search->p->batch_invariant)
         least = most = conv_terms(search->p) > (int64_t)4 * product.slice ? most : least;
     for (int warps = 4; warps <= 8; warps *= 2) {
-        if (!arrange_warps(search, &product, warps, pixels, channels))
+        if (!arrange_warps(&product, search->pixel_side, warps, pixels, channels))
             continue;
         for (int slices = most; slices >= least; slices /= 2) {
             struct cooperative_config c = {product, slices * product.slice};
@@ -194,12 +135,12 @@ static const char *list_tiles(const struct conv_problem *p, bool on_tensor_cores
     enum { NARROWEST = 32, WIDEST = 256 };
     struct product product = {p->math, on_tensor_cores};
     product.slice = multiplier_of(&product)->slice(p->math, choices->target->sm);
-    if (matrices_need(p) ||
+    const char *needs = product_needs(p, on_tensor_cores, choices->target);
+    if (needs ||
         !is_wanted(choices, cooperative_floor_us(p, &product, conv_flops(p) / 2, choices->target)))
-        return matrices_need(p);
+        return needs;
     struct search search = {p, matrices_of(p), .choices = choices};
     search.pixel_side = writer_pixel_side(&search.matrices.y);
-    search.channel_side = other_side(search.pixel_side);
     int64_t outputs = conv_group_outputs(p);
     for (int most = WIDEST; most >= NARROWEST; most /= 2)
         for (int pixels = WIDEST; pixels >= NARROWEST; pixels /= 2)
@@ -208,30 +149,13 @@ static const char *list_tiles(const struct conv_problem *p, bool on_tensor_cores
     return NULL;
 }
 
-static bool has_tensor_cores(ptx_type math, int sm)
-{
-    return sm >= (math == PTX_F16 ? 75 : math == PTX_F64 ? 90 : 80);
-}
-
 static const char *list_mma(const struct conv_problem *p, struct choices *choices)
 {
-    if (!has_tensor_cores(p->math, choices->target->sm))
-        return "f16 from sm_75, bf16, tf32 or f32 from sm_80, or f64 from sm_90";
-    if (p->math == PTX_F32 && split_needs(p))
-        return split_needs(p);
     return list_tiles(p, true, choices);
 }
 
 static const char *list_fma(const struct conv_problem *p, struct choices *choices)
 {
-    enum { MOST_TAPS_IN_32_BITS = 1024 }; /* of a term's bounds */
-    const ptx_target *target = choices->target;
-    if (p->math != PTX_F32 && p->math != PTX_F64 && has_tensor_cores(p->math, target->sm) &&
-        !target->language)
-        return "f32, f64, or a type that the tensor cores lack";
-    if (window_taps(&p->window) > MOST_TAPS_IN_32_BITS &&
-        !language_facts(target->language)->has_long_integers)
-        return "64-bit integers, or at most 1024 taps";
     return list_tiles(p, false, choices);
 }
 

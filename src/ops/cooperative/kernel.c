@@ -15,7 +15,7 @@ struct kernel {
     ptx_builder *b;
     const struct cooperative_spec *s;
     const struct multiplier *multiplier;
-    struct block_place place;
+    ptx_val steps;
     struct loader loaders[OPERANDS];
     struct factor factors[SIDES];
     struct sums sums, totals;
@@ -25,23 +25,12 @@ struct kernel {
     struct fragments fragments[SIDES];
 };
 
-static void locate_block(struct kernel *k)
-{
-    ptx_builder *b = k->b;
-    ptx_val index = ptx_block_id(b, 0), channel_tile = split_by(b, &index, k->s->channel_tiles);
-    k->place.channel = ptx_mul(b, channel_tile, ptx_int(tile_lines(k->s, WEIGHTS)));
-    k->place.group = split_by(b, &index, k->s->groups);
-    k->place.pixel = ptx_mul(b, index, ptx_int(tile_lines(k->s, PIXELS)));
-}
-
-static void start_operands(struct kernel *k, const struct signature *args)
+static void start_operands(struct kernel *k, const struct block_operands *operands)
 {
     for (int operand = 0; operand < OPERANDS; operand++) {
         const struct loader_spec *s = &k->s->loaders[operand];
-        struct matrix matrix =
-            arg_matrix(k->b, args, operand == PIXELS ? "x" : "w", &s->form, k->place.group);
-        loader_start(k->b, &k->loaders[operand], s, &matrix,
-                     operand == PIXELS ? k->place.pixel : k->place.channel);
+        loader_start(k->b, &k->loaders[operand], s, &operands->matrices[operand],
+                     operands->first_lines[operand]);
         enum side side = side_of(k->s, operand);
         k->factors[side] = (struct factor){&k->s->product, side, &s->tile};
         k->sums.spread[side] = k->multiplier->spread(k->b, &k->factors[side]);
@@ -156,7 +145,7 @@ static void fold_if_due(struct kernel *k, ptx_val step)
     ptx_builder *b = k->b;
     if (!k->s->folds)
         return;
-    ptx_val left = ptx_sub(b, ptx_int(k->s->steps - 1), step);
+    ptx_val left = ptx_sub(b, ptx_sub(b, k->steps, ptx_int(1)), step);
     ptx_val period = ptx_int(terms / k->s->loaders[PIXELS].tile.depth);
     ptx_if(b, ptx_eq(b, ptx_rem(b, left, period), ptx_int(0)));
     for (int i = 0; i < sums_count(&k->sums); i++) {
@@ -177,7 +166,7 @@ static void reduce_with_async_copies(struct kernel *k)
     await_tiles(k, k->async_ahead - 1);
     read_slice(k, ptx_u32(0), 0, k->fragments);
     carry_fragments(k, DECLARE);
-    ptx_for(b, &step, ptx_int(0), ptx_int(k->s->steps), ptx_int(1));
+    ptx_for(b, &step, ptx_int(0), k->steps, ptx_int(1));
     carry_fragments(k, TAKE);
     multiply_all_but_last(k, step);
     await_tiles(k, k->async_ahead - 1);
@@ -194,7 +183,7 @@ static void reduce_through_registers(struct kernel *k)
 {
     ptx_builder *b = k->b;
     ptx_val step;
-    ptx_for(b, &step, ptx_int(0), ptx_int(k->s->steps), ptx_int(1));
+    ptx_for(b, &step, ptx_int(0), k->steps, ptx_int(1));
     for (int operand = 0; operand < OPERANDS; operand++)
         loader_deposit(b, &k->loaders[operand], step);
     await_tiles(k, k->async_ahead - 1);
@@ -220,20 +209,46 @@ static void reduce(struct kernel *k)
     await_tiles(k, 0);
 }
 
-void generate_cooperative(ptx_builder *b, const void *spec, const struct signature *args)
+void multiply_operands(ptx_builder *b, const struct cooperative_spec *s,
+                       const struct block_operands *operands, struct sums *sums)
 {
-    const struct cooperative_spec *s = spec;
-    struct kernel k = {b, s, multiplier_of(&s->product),
+    struct kernel k = {b, s, multiplier_of(&s->product), operands->steps,
                        .slices = s->loaders[PIXELS].tile.depth / s->product.slice};
     ptx_launch_bounds(b, product_threads(&s->product), s->resident);
     ptx_section(b, "find this thread's lines");
-    locate_block(&k);
-    start_operands(&k, args);
+    start_operands(&k, operands);
     await_inputs(b);
     ptx_section(b, "fill the rings");
     fill_rings(&k);
-    prepare_writing(b, &s->writer, args, &k.place);
+    if (operands->place)
+        prepare_writing(b, &s->writer, operands->matrices[PIXELS].args, operands->place);
     ptx_section(b, "multiply");
     reduce(&k);
-    write_sums(b, &s->writer, args, &k.place, &k.totals);
+    *sums = k.totals;
+}
+
+static struct block_place locate_block(ptx_builder *b, const struct cooperative_spec *s)
+{
+    struct block_place place;
+    ptx_val index = ptx_block_id(b, 0), channel_tile = split_by(b, &index, s->channel_tiles);
+    place.channel = ptx_mul(b, channel_tile, ptx_int(tile_lines(s, WEIGHTS)));
+    place.group = split_by(b, &index, s->groups);
+    place.pixel = ptx_mul(b, index, ptx_int(tile_lines(s, PIXELS)));
+    return place;
+}
+
+void generate_cooperative(ptx_builder *b, const void *spec, const struct signature *args)
+{
+    const struct cooperative_spec *s = spec;
+    struct block_place place = locate_block(b, s);
+    struct block_operands operands = {
+        {arg_matrix(b, args, "x", &s->loaders[PIXELS].form, place.group),
+         arg_matrix(b, args, "w", &s->loaders[WEIGHTS].form, place.group)},
+        {place.pixel, place.channel},
+        ptx_u32((uint32_t)s->steps),
+        &place,
+    };
+    struct sums sums;
+    multiply_operands(b, s, &operands, &sums);
+    write_sums(b, &s->writer, args, &place, &sums);
 }

@@ -31,4 +31,17 @@ static inline int tile_lines(const struct cooperative_spec *s, enum operand oper
 
 generator_fn generate_cooperative;
 
+/* What one block multiplies. If the steps are known only at run time, the spec has MANY_STEPS. */
+struct block_operands {
+    struct matrix matrices[OPERANDS];
+    ptx_val first_lines[OPERANDS], steps;
+    const struct block_place *place; /* NULL if the spec's writer is not used */
+};
+
+enum { MANY_STEPS = INT32_MAX };
+
+/* All of the kernel but its writer. Shared memory is free afterwards. */
+void multiply_operands(ptx_builder *b, const struct cooperative_spec *s,
+                       const struct block_operands *operands, struct sums *sums);
+
 #endif

@@ -38,7 +38,8 @@ bool loader_plan(struct loader_spec *s, const struct matrix_view *m, struct load
  * A barrier must then follow loader_start, and part each loader_fetch from the next. */
 static inline bool loader_has_table(const struct loader_spec *s)
 {
-    return s->run > 1 && window_taps(&s->form.window) > 1;
+    bool has_corners = s->form.transposed && s->form.pad_mode != PTX_PAD_ZEROS;
+    return s->run > 1 && window_taps(&s->form.window) > 1 && !has_corners;
 }
 
 struct loader {

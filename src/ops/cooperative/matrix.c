@@ -60,8 +60,8 @@ void step_matrix(struct step *step, const char *name, const struct matrix_view *
 struct matrix arg_matrix(ptx_builder *b, const struct signature *args, const char *name,
                          const struct matrix_form *form, ptx_val group)
 {
-    struct matrix m = {form, args, name, arg_tensor(b, args, name),
-                       arg_value(b, args, lines_name(name).text)};
+    struct matrix m = {form, args, name, arg_tensor(b, args, name), .first_pixel = ptx_u32(0)};
+    m.lines = arg_value(b, args, lines_name(name).text);
     m.tensor.base = tensor_step(b, &m.tensor, m.tensor.base, form->group_axis,
                                 ptx_mul(b, group, ptx_int(form->group_extent)));
     return m;
@@ -125,32 +125,33 @@ static ptx_val window_bounds(ptx_builder *b, const struct matrix *m, const ptx_v
     return bounds;
 }
 
-/* Evenly spaced lines share one address register. Others repeat the first line past the end, which
- * needs no predicate. */
-struct line matrix_line(ptx_builder *b, const struct matrix *m, ptx_val first, int more)
+/* Pixels past the last repeat the first, which needs no predicate. */
+static struct term window_at(ptx_builder *b, const struct matrix *m, ptx_val index)
 {
-    const struct matrix_form *form = m->form;
-    const struct tensor *t = &m->tensor;
-    ptx_val index = ptx_add(b, first, ptx_int(more));
-    if (form->flat) {
-        ptx_ptr start = tensor_step(b, t, t->base, form->line_axis, first);
-        return (struct line){tensor_step(b, t, start, form->line_axis, ptx_int(more)), ptx_u32(0),
-                             ptx_lt(b, index, m->lines)};
-    }
+    const struct window *window = &m->form->window;
     ptx_val corner[AXES] = {[AXIS_C] = ptx_u32(0)};
     index = ptx_select(b, ptx_lt(b, index, m->lines), index, ptx_int(0));
     for (int axis = AXIS_W; axis >= AXIS_D; axis--)
         corner[axis] =
             ptx_mad(b, split_by_arg(b, &index, m->args, windows_name(m->name, axis).text),
-                    ptx_int(form->window.stride[axis]), ptx_int(-form->window.pad[axis]));
+                    ptx_int(window->stride[axis]), ptx_int(-window->pad[axis]));
     corner[AXIS_N] = index;
-    struct line line = {.bounds = window_bounds(b, m, corner), .exists = ptx_bool(true)};
+    struct term part = {.bounds = window_bounds(b, m, corner)};
     for (int axis = AXIS_D; axis < AXES; axis++) {
-        line.corner[axis] = corner[axis];
-        corner[axis] = is_mapped(form, axis) ? ptx_u32(0) : corner[axis];
+        part.corner.at[axis] = corner[axis];
+        corner[axis] = is_mapped(m->form, axis) ? ptx_u32(0) : corner[axis];
     }
-    line.start = tensor_at(b, t, corner);
-    return line;
+    part.offset = tensor_offset(b, &m->tensor, corner);
+    return part;
+}
+
+/* Evenly spaced lines share one address register. */
+static struct line even_line(ptx_builder *b, const struct tensor *t, int axis, ptx_val first,
+                             int more, ptx_val count)
+{
+    ptx_ptr start = tensor_step(b, t, t->base, axis, first);
+    return (struct line){tensor_step(b, t, start, axis, ptx_int(more)), ptx_u32(0),
+                         ptx_lt(b, ptx_add(b, first, ptx_int(more)), count)};
 }
 
 /* The outermost digit takes what is left, without a division. */
@@ -168,7 +169,7 @@ static void split_term(ptx_builder *b, const struct matrix_form *form, ptx_val i
     }
 }
 
-struct term matrix_term(ptx_builder *b, const struct matrix *m, ptx_val index)
+static struct term tap_at(ptx_builder *b, const struct matrix *m, ptx_val index)
 {
     const struct matrix_form *form = m->form;
     struct fields f = fields_of(form);
@@ -192,18 +193,49 @@ ptx_ptr matrix_at(ptx_builder *b, const struct matrix *m, struct line line, stru
 {
     const struct matrix_form *form = m->form;
     struct fields f = fields_of(form);
-    ptx_val offset = term.offset;
+    ptx_val offset = term.offset, taps = form->transposed ? line.bounds : term.bounds;
+    struct corner corner = form->transposed ? term.corner : line.corner;
     for (int axis = AXIS_D; axis < AXES; axis++) {
         if (!is_mapped(form, axis))
             continue;
-        ptx_val field = ptx_convert(b, ptx_shr(b, term.bounds, ptx_int(f.shift[axis])), PTX_U32);
+        ptx_val field = ptx_convert(b, ptx_shr(b, taps, ptx_int(f.shift[axis])), PTX_U32);
         ptx_val tap = ptx_and(b, field, ptx_int((INT64_C(1) << f.width[axis]) - 1));
-        ptx_val at = ptx_mad(b, tap, ptx_int(form->window.dilation[axis]), line.corner[axis]);
+        ptx_val at = ptx_mad(b, tap, ptx_int(form->window.dilation[axis]), corner.at[axis]);
         at = pad_coordinate(b, form->pad_mode, at, m->tensor.extent[axis]);
         offset =
             ptx_mad(b, ptx_convert(b, at, ptx_type_of(offset)), m->tensor.stride[axis], offset);
     }
     return ptx_at(b, line.start, offset);
+}
+
+struct line matrix_line(ptx_builder *b, const struct matrix *m, ptx_val first, int more)
+{
+    const struct matrix_form *form = m->form;
+    ptx_val index = ptx_add(b, first, ptx_int(more)), taps = ptx_int(matrix_terms(form));
+    if (!form->transposed && form->flat)
+        return even_line(b, &m->tensor, form->line_axis, first, more, m->lines);
+    if (form->transposed && window_taps(&form->window) == 1 && !fields_of(form).outside)
+        return even_line(b, &m->tensor, AXIS_C, first, more, taps);
+    struct term part = form->transposed
+                           ? tap_at(b, m, ptx_select(b, ptx_lt(b, index, taps), index, ptx_int(0)))
+                           : window_at(b, m, index);
+    return (struct line){ptx_at(b, m->tensor.base, part.offset), part.bounds, ptx_bool(true),
+                         part.corner};
+}
+
+struct term matrix_term(ptx_builder *b, const struct matrix *m, ptx_val index)
+{
+    if (!m->form->transposed)
+        return tap_at(b, m, index);
+    struct fields f = fields_of(m->form);
+    ptx_val pixel[AXES] = {ptx_u32(0), ptx_u32(0), ptx_u32(0), ptx_u32(0),
+                           ptx_add(b, m->first_pixel, index)};
+    struct term term = m->form->flat
+                           ? (struct term){tensor_offset(b, &m->tensor, pixel), ptx_zero(f.type)}
+                           : window_at(b, m, pixel[AXIS_W]);
+    term.bounds = ptx_select(b, ptx_lt(b, pixel[AXIS_W], m->lines), term.bounds,
+                             ptx_or(b, term.bounds, ptx_const(f.type, f.past_end)));
+    return term;
 }
 
 ptx_val matrix_holds(ptx_builder *b, const struct matrix *m, struct line line, struct term term)

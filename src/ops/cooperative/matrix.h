@@ -4,6 +4,8 @@
  * filter's lines are output channels, with the same terms. The output's lines are pixels, and its
  * terms are channels. An element's address is a part for its line plus a part for its term, and so
  * is the test for padding. A thread works each part out once, and pays two additions an element.
+ *
+ * The weight gradient sums over pixels, so it takes the input's and the output's matrix transposed.
  */
 #ifndef PTXGEN_OPS_COOPERATIVE_MATRIX_H
 #define PTXGEN_OPS_COOPERATIVE_MATRIX_H
@@ -20,6 +22,7 @@ struct matrix_form {
     int32_t flat;           /* lines are evenly spaced, along `line_axis` */
     int32_t line_axis;
     int32_t group_axis, group_extent;
+    int32_t transposed; /* to a kernel, the lines described here are terms, and the terms lines */
 };
 
 struct matrix_view {
@@ -34,6 +37,7 @@ struct matrix_view {
 struct matrix_view input_matrix(const struct conv_problem *p);
 struct matrix_view filter_matrix(const struct conv_problem *p);
 struct matrix_view output_matrix(const struct conv_problem *p);
+struct matrix_view transposed_matrix(struct matrix_view m);
 
 static inline int32_t matrix_terms(const struct matrix_form *form)
 {
@@ -62,18 +66,25 @@ struct matrix {
     const char *name;
     struct tensor tensor; /* from the group's first element */
     ptx_val lines;
+    ptx_val first_pixel; /* if transposed, the terms are the pixels from here up to `lines` */
+};
+
+/* Of a pixel's window, under a padding mode. */
+struct corner {
+    ptx_val at[AXES];
 };
 
 struct line {
     ptx_ptr start;
     ptx_val bounds;
     ptx_val exists;
-    ptx_val corner[AXES]; /* of its window, under a padding mode */
+    struct corner corner;
 };
 
 struct term {
     ptx_val offset;
     ptx_val bounds;
+    struct corner corner;
 };
 
 struct matrix arg_matrix(ptx_builder *b, const struct signature *args, const char *name,

@@ -127,6 +127,15 @@ struct matrix_view output_matrix(const struct conv_problem *p)
     return with_vectors(pixel_matrix(p, &p->y, &one_tap_window));
 }
 
+struct matrix_view transposed_matrix(struct matrix_view m)
+{
+    int along_pixels = m.line_vector;
+    m.line_vector = m.term_vector;
+    m.term_vector = along_pixels;
+    m.form.transposed = true;
+    return m;
+}
+
 static bool has_dense_terms(const struct view *w, bool channels_inner)
 {
     struct view dense = *w;

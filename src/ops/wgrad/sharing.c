@@ -1,0 +1,58 @@
+#include "ops/wgrad/sharing.h"
+
+#include "base/util.h"
+
+enum { FIRST_TRIP_CLOCKS = 1200 };
+
+/* A part is written once, at a similar cost to that of reading it. */
+struct sharing sharing_of(const struct conv_problem *p, struct partial_filters parts,
+                          const struct choices *choices)
+{
+    enum { FEW = 2, MANY = 258 };
+    const double with_stores = 1.5;
+    const ptx_target *target = choices->target;
+    parts.count = FEW;
+    double few_us = reduction_us(p, &parts, target);
+    parts.count = MANY;
+    double part_us = (reduction_us(p, &parts, target) - few_us) / (MANY - FEW);
+    return (struct sharing){target, memory_us(target, conv_bytes_touched(p)),
+                            few_us - FEW * part_us, with_stores * part_us,
+                            max64(most_parts(p, choices->workspace_limit), 1)};
+}
+
+static double shared_us(const struct sharing *sharing, const struct workload *work, int64_t parts)
+{
+    int64_t per_sm = ceil_div(work->slabs * parts, sharing->target->sm_count);
+    double waves = (double)ceil_div(per_sm, work->resident);
+    double turns = (double)ceil_div(work->turns, parts);
+    double looping = overlapped((double)per_sm * work->busy, waves * work->alone) * turns;
+    double ends = (double)per_sm * work->ends + waves * FIRST_TRIP_CLOCKS;
+    return LAUNCH_US + overlapped(looping / CLOCKS_PER_US, sharing->memory_us) +
+           ends / CLOCKS_PER_US +
+           (parts > 1 ? sharing->reduction_us + (double)parts * sharing->part_us : 0);
+}
+
+/* Tries the counts that give every SM equally many blocks, and then ever fewer. */
+struct shares share_out(const struct sharing *sharing, const struct workload *work)
+{
+    int64_t sms = sharing->target->sm_count, least = ceil_div(work->turns, work->most_turns);
+    int64_t most = min64(min64(sharing->most_parts, work->turns), INT32_MAX / work->slabs);
+    int64_t wave = sms * work->resident, last = 0;
+    struct shares best = {0};
+    if (least > most)
+        return best;
+    for (int64_t blocks = round_up(least * work->slabs, wave) + wave; last != least;
+         blocks = blocks > wave  ? blocks - wave
+                  : blocks > sms ? blocks - sms
+                                 : blocks / 2) {
+        int64_t parts = max64(min64(blocks / work->slabs, most), least);
+        if (parts == last)
+            continue;
+        last = parts;
+        parts = ceil_div(work->turns, ceil_div(work->turns, parts));
+        double us = shared_us(sharing, work, parts);
+        if (!best.parts || us < best.microseconds)
+            best = (struct shares){(int32_t)parts, us};
+    }
+    return best;
+}

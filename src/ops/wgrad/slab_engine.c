@@ -1,0 +1,187 @@
+/* The search for the thin gradient's shape: a slab, then warps over it, then a tile of pixels. */
+#include "base/util.h"
+#include "ops/conv/engine.h"
+#include "ops/wgrad/slab.h"
+
+#include <stdio.h>
+
+enum { USUAL_WARPS = 8, MOST_WARPS = 12, MOST_STAGES = 4, MOST_RESIDENT = 4 };
+enum { FEWEST_PIXELS = 64, MOST_PIXELS = 512, NARROWEST = 16, WIDEST = 128 };
+
+struct slab_config {
+    struct slab_shape shape;
+    int32_t parts;
+};
+
+struct search {
+    struct conv_problem p;
+    struct sharing sharing;
+    struct choices *choices;
+};
+
+/* Offers the best depth of the ring, which trades against the blocks that an SM holds. */
+static void try_rings(const struct search *search, struct slab_spec *s)
+{
+    const ptx_target *target = search->choices->target;
+    struct slab_shape *shape = &s->shape;
+    bool async = !stream_held(&s->boxes[ROWS]) && !stream_held(&s->boxes[COLUMNS]);
+    struct slab_config best = {0};
+    double best_us = 0;
+    for (shape->stages = 2; shape->stages <= (async ? MOST_STAGES : 2); shape->stages++) {
+        slab_set_stages(s);
+        shape->resident = (int32_t)min64(
+            resident_blocks(target, slab_threads(shape), slab_registers(s), s->shared_bytes),
+            MOST_RESIDENT);
+        if (!shape->resident)
+            break;
+        struct workload work = slab_workload(s, &search->p, target->sm);
+        struct shares shares = share_out(&search->sharing, &work);
+        if (shares.parts && (!best.parts || shares.microseconds < best_us)) {
+            best = (struct slab_config){*shape, shares.parts};
+            best_us = shares.microseconds;
+        }
+    }
+    if (best.parts)
+        offer(search->choices, &best, sizeof best, best_us);
+}
+
+/* Warps that one bundle has no use for take other bundles, and then other pixels. */
+static void add_spare_warps(struct slab_spec *s, const struct conv_problem *p)
+{
+    struct slab_shape *shape = &s->shape;
+    int64_t used = shape->warps[ROWS] * shape->warps[COLUMNS], spare = max64(USUAL_WARPS / used, 1);
+    bool whole =
+        shape->channels[ROWS] == s->bundle[ROWS] && shape->channels[COLUMNS] == s->bundle[COLUMNS];
+    int64_t bundles = whole ? ceil_div(p->x.extent[AXIS_C], s->bundle[ROWS]) : 1;
+    shape->bundle_warps = (int32_t)ceil_div(bundles, ceil_div(bundles, spare));
+    shape->pixel_warps = 1;
+    while (2 * used * shape->bundle_warps * shape->pixel_warps <= USUAL_WARPS + 2)
+        shape->pixel_warps *= 2;
+}
+
+/* Finds the grid of warps that multiplies fastest, with at most so many sums in a thread. */
+static double arrange_warps(const struct search *search, struct slab_spec *s, int most_sums)
+{
+    struct slab_spec trial = *s;
+    int32_t *warps = trial.shape.warps;
+    double best = 0;
+    for (warps[COLUMNS] = 1; warps[COLUMNS] <= 4; warps[COLUMNS] *= 2)
+        for (warps[ROWS] = 1; warps[ROWS] * warps[COLUMNS] <= MOST_WARPS; warps[ROWS]++) {
+            add_spare_warps(&trial, &search->p);
+            slab_set_warps(&trial, &search->p);
+            if (slab_sums(&trial) > most_sums || trial.cores[ROWS] > MOST_WARP_CORES)
+                continue;
+            double clocks =
+                slab_slice_clocks(&trial, search->choices->target->sm) * trial.bundle_slabs;
+            if (!best || clocks < best) {
+                *s = trial;
+                best = clocks;
+            }
+            if (slab_sums(&trial) <= most_sums / 2)
+                break;
+        }
+    return best * s->slabs[ROWS] * s->slabs[COLUMNS];
+}
+
+static void try_slab(const struct search *search, struct slab_spec s)
+{
+    const struct conv_problem *p = &search->p;
+    double slices = (double)conv_pixels(p) / slab_slice(&s) / search->choices->target->sm_count;
+    for (int sums = MAX_THREAD_SUMS; sums >= MAX_THREAD_SUMS / 2; sums /= 2) {
+        double clocks = arrange_warps(search, &s, sums);
+        if (!clocks)
+            return;
+        if (is_wanted(search->choices, LAUNCH_US + slices * clocks / CLOCKS_PER_US))
+            for (s.shape.pixels = MOST_PIXELS; s.shape.pixels >= FEWEST_PIXELS; s.shape.pixels /= 2)
+                if (s.shape.pixels >= slab_slice(&s) * s.shape.pixel_warps && slab_set_boxes(&s, p))
+                    try_rings(search, &s);
+        if (slab_sums(&s) <= sums / 2)
+            return;
+    }
+}
+
+/* A bundle's channels in equal slabs of whole cores; 0 if a lower limit gives the same. */
+static int32_t even_channels(int64_t channels, int most)
+{
+    if (channels <= most)
+        return most > NARROWEST && channels <= most / 2 ? 0 : (int32_t)channels;
+    return (int32_t)round_up(ceil_div(channels, ceil_div(channels, most)), CORE);
+}
+
+static const char *needs(const struct conv_problem *p, const ptx_target *target)
+{
+    enum { MOST_TAPS = 1024, MOST_CHANNELS = 1 << 16 };
+    if (target->sm < 80 || p->math == PTX_F64)
+        return "f16, bf16, tf32 or f32, on sm_80 or later";
+    if (p->strict)
+        return "leave to multiply inputs outside any window by zero, which strict denies";
+    if (!conv_has_modest_axes(p) || conv_pixels(p) > INT32_MAX / 2 ||
+        window_taps(&p->window) > MOST_TAPS ||
+        max64(p->x.extent[AXIS_C], p->y.extent[AXIS_C]) > MOST_CHANNELS)
+        return "at most 2^30 pixels, 2^16 channels and 2^10 taps";
+    return NULL;
+}
+
+static const char *list(const struct conv_problem *p, struct choices *choices)
+{
+    const ptx_target *target = choices->target;
+    if (needs(p, target) ||
+        !is_wanted(choices, LAUNCH_US + memory_us(target, conv_bytes_touched(p))))
+        return needs(p, target);
+    struct search search = {slab_problem(p), sharing_of(p, parts_like_result(p, 1), choices),
+                            choices};
+    struct slab_spec s = slab_bundles(&search.p);
+    for (int outputs = WIDEST; outputs >= NARROWEST; outputs /= 2)
+        for (int inputs = WIDEST; inputs >= NARROWEST; inputs /= 2) {
+            s.shape.channels[ROWS] = even_channels(s.bundle[ROWS], inputs);
+            s.shape.channels[COLUMNS] = even_channels(s.bundle[COLUMNS], outputs);
+            if (s.shape.channels[ROWS] && s.shape.channels[COLUMNS])
+                try_slab(&search, s);
+        }
+    return "a window that fits shared memory, and workspace if the pixels are many";
+}
+
+static void describe(const void *config, char *text, size_t size)
+{
+    const struct slab_config *c = config;
+    const struct slab_shape *shape = &c->shape;
+    snprintf(text, size, "%dx%dx%dx%d, %dx%dx%d warps, %d stages, %d resident, %d parts",
+             shape->bundle_warps, shape->channels[ROWS], shape->channels[COLUMNS], shape->pixels,
+             shape->warps[ROWS], shape->warps[COLUMNS], shape->pixel_warps, shape->stages,
+             shape->resident, c->parts);
+}
+
+static void step_tiles(struct step *step, const struct slab_spec *s, const struct conv_problem *p,
+                       int64_t parts)
+{
+    struct box reach = s->boxes[COLUMNS];
+    reach.extent[AXIS_C] += s->boxes[ROWS].extent[AXIS_C];
+    step_gradient_inputs(step, p, reach.extent);
+    step_size(step, "parts", PTX_U32, parts);
+    step_size(step, "turns", PTX_U32, ceil_div(slab_tiles(s, p), parts));
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        step_axis_divisor(step, slab_tile_counts[axis], p->y.rank, axis,
+                          ceil_div(p->y.extent[axis], reach.extent[axis]));
+}
+
+static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
+{
+    const struct slab_config *c = config;
+    struct conv_problem q = slab_problem(p);
+    struct slab_spec s = slab_bundles(&q);
+    s.shape = c->shape;
+    slab_set_warps(&s, &q);
+    slab_set_boxes(&s, &q);
+    slab_set_stages(&s);
+    struct partial_filters parts = weight_parts(p, s.map.channels_inner, c->parts);
+    s.map.epilogue = parts_epilogue(p, &parts);
+    struct step *step =
+        recipe_add(recipe, generate_slab_gradient, &s, sizeof s, conv_name(p, "thin_wgrad").text);
+    step->uses_tensor_cores = step->awaits_inputs = true;
+    step_tiles(step, &s, &q, c->parts);
+    step_launch(step, slab_count(&s) * c->parts, slab_threads(&s.shape), s.shared_bytes);
+    finish_gradient(step, p, parts, recipe);
+}
+
+const struct conv_engine wgrad_thin_engine = {"wgrad_thin", PTX_CONV_IMPLICIT_GEMM, list, describe,
+                                              append,       .takes_pad_modes = true};

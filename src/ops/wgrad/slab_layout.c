@@ -1,0 +1,187 @@
+/* From a problem and a shape to the thin gradient's spec. */
+#include "base/util.h"
+#include "ops/conv/padding.h"
+#include "ops/wgrad/slab.h"
+
+enum { WIDEST_TILE = 16, MOST_TRIPS = 32, MOST_GATHERED_INPUTS = 4 };
+
+static bool is_one_to_one(const struct conv_problem *p, int axis)
+{
+    return p->window.taps[axis] == 1 && p->window.stride[axis] == 1 && !p->window.pad[axis] &&
+           p->x.extent[axis] == p->y.extent[axis];
+}
+
+static void join_batch(struct view *view)
+{
+    view->extent[AXIS_W] *= view->extent[AXIS_N];
+    view->extent[AXIS_N] = 1;
+}
+
+struct conv_problem slab_problem(const struct conv_problem *p)
+{
+    struct conv_problem q = *p;
+    bool flat = conv_pixels(p) <= INT32_MAX / 2;
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        if (q.window.taps[axis] == 1 && !conv_reaches_padding(p, axis)) {
+            view_select(
+                &q.x, axis,
+                (struct progression){-q.window.pad[axis], q.window.stride[axis], q.y.extent[axis]});
+            q.window.stride[axis] = 1;
+            q.window.pad[axis] = 0;
+        }
+        flat &= is_one_to_one(&q, axis);
+    }
+    if (!flat || !view_flat_stride(&q.x, AXIS_D) || !view_flat_stride(&q.y, AXIS_D))
+        return q;
+    q.x = view_as_one_row(q.x);
+    q.y = view_as_one_row(q.y);
+    if (q.y.extent[AXIS_W] > 1 && view_flat_stride(&q.x, AXIS_N) &&
+        view_flat_stride(&q.y, AXIS_N)) {
+        join_batch(&q.x);
+        join_batch(&q.y);
+    }
+    return q;
+}
+
+/* ldmatrix takes rows of 16 bytes, which a tap along W would shift out of line in a planar box. */
+static enum reading reading_of(const struct conv_problem *p, enum side side)
+{
+    const struct view *view = side == ROWS ? &p->x : &p->y;
+    if (ptx_type_size(p->math) != 2)
+        return BY_ELEMENT;
+    if (box_vector_axis(view) == AXIS_W && (side == COLUMNS || is_one_to_one(p, AXIS_W)))
+        return BY_MATRIX;
+    return side == ROWS && view->extent[AXIS_C] <= MOST_GATHERED_INPUTS ? BY_ELEMENT
+                                                                        : BY_TRANSPOSED_MATRIX;
+}
+
+/* A bundle has the fewest groups that make whole cores of both inputs and outputs. */
+struct slab_spec slab_bundles(const struct conv_problem *p)
+{
+    int64_t inputs = p->w.extent[AXIS_C], outputs = conv_group_outputs(p);
+    int64_t groups = min64(CORE / lowest_bit(inputs | outputs | CORE), p->groups);
+    struct slab_spec s = {
+        .window = p->window,
+        .math = p->math,
+        .reading = {reading_of(p, ROWS), reading_of(p, COLUMNS)},
+        .bundle = {(int32_t)(groups * inputs), (int32_t)(groups * outputs)},
+    };
+    list_pad_modes(p, s.pad_modes);
+    return s;
+}
+
+void slab_set_warps(struct slab_spec *s, const struct conv_problem *p)
+{
+    const struct slab_shape *shape = &s->shape;
+    bool in_cores = s->reading[ROWS] == BY_TRANSPOSED_MATRIX;
+    s->map = weight_map_of(p, round_up(shape->channels[ROWS], in_cores ? CORE : 1),
+                           in_cores || box_vector_axis(&p->x) == AXIS_C);
+    s->cores[ROWS] = 2 * (int32_t)ceil_div(weight_rows(&s->map), 2 * CORE * shape->warps[ROWS]);
+    s->cores[COLUMNS] = (int32_t)ceil_div(shape->channels[COLUMNS], CORE * shape->warps[COLUMNS]);
+    for (int side = 0; side < SIDES; side++)
+        s->slabs[side] = (int32_t)ceil_div(s->bundle[side], shape->channels[side]);
+    s->map.mixes_groups = s->bundle[COLUMNS] > s->map.group_outputs;
+    s->map.whole_columns =
+        p->y.extent[AXIS_C] % (s->bundle[COLUMNS] * shape->bundle_warps) == 0 &&
+        s->bundle[COLUMNS] % shape->channels[COLUMNS] == 0 &&
+        shape->channels[COLUMNS] == s->cores[COLUMNS] * CORE * shape->warps[COLUMNS];
+    s->bundle_slabs =
+        (int32_t)ceil_div(p->x.extent[AXIS_C], (int64_t)s->bundle[ROWS] * shape->bundle_warps);
+}
+
+/* Every extent is a power of two. The tile is square, as far as the image is, to keep halos small.
+ */
+static void shape_tile(const struct conv_problem *p, int pixels, int32_t tile[AXES])
+{
+    const int64_t *image = p->y.extent;
+    for (int axis = 0; axis < AXES; axis++)
+        tile[axis] = axis == AXIS_W ? CORE : 1;
+    for (int left = pixels / CORE; left > 1; left /= 2) {
+        int axis = AXIS_N;
+        for (int other = AXIS_D; other < AXES; other++)
+            if (tile[other] < image[other] && (axis == AXIS_N || tile[other] <= tile[axis]))
+                axis = other;
+        bool widens =
+            tile[AXIS_W] <
+            min64(image[AXIS_W], WIDEST_TILE * (box_vector_axis(&p->y) == AXIS_W ? 4 : 1));
+        tile[widens && left > 4 ? AXIS_W : axis] *= 2;
+    }
+}
+
+static int vector_of(const struct slab_spec *s, const struct view *view, enum side side)
+{
+    if (box_vector_axis(view) == AXIS_C) {
+        int origins = (s->slabs[side] > 1 || s->bundle_slabs > 1) * s->bundle[side];
+        return (int)lowest_bit(view_vector(view, AXIS_C) | s->shape.channels[side] | origins);
+    }
+    if (side == ROWS && s->pad_modes[AXIS_W] != PTX_PAD_ZEROS)
+        return 1;
+    return (int)min64(view_vector(view, AXIS_W),
+                      s->reading[side] == BY_TRANSPOSED_MATRIX ? 2 : CORE);
+}
+
+/* Packed pixels of a few channels spread a warp's elements over the banks. */
+static void pack_pixels(struct box *box)
+{
+    for (int level = 0, pitch = 1; level < AXES; level++) {
+        int axis = box_copy_axis(box, level);
+        box->pitch[axis] = pitch;
+        pitch *= box->extent[axis];
+    }
+}
+
+static struct box box_for(const struct slab_spec *s, const struct view *view, enum side side,
+                          int32_t extent[AXES])
+{
+    int vector = vector_of(s, view, side);
+    bool planar = box_vector_axis(view) == AXIS_W && s->reading[side] != BY_TRANSPOSED_MATRIX;
+    extent[AXIS_C] = s->shape.channels[side] * s->shape.bundle_warps;
+    struct box box = (planar ? planar_box : pixel_major_box)(view, extent, vector);
+    if (!planar && s->reading[side] == BY_ELEMENT && extent[AXIS_C] <= MOST_GATHERED_INPUTS)
+        pack_pixels(&box);
+    box_assign_threads(&box, extent, slab_threads(&s->shape));
+    return box;
+}
+
+bool slab_set_boxes(struct slab_spec *s, const struct conv_problem *p)
+{
+    enum { LARGEST_PATCH = 1 << 16 };
+    int32_t tile[AXES], patch[AXES];
+    int along_w = box_vector_axis(&p->x) == AXIS_W ? vector_of(s, &p->x, ROWS) : 1;
+    shape_tile(p, s->shape.pixels, tile);
+    s->lead = -p->window.pad[AXIS_W] & (along_w - 1);
+    int64_t cells = 1;
+    for (int axis = 0; axis < AXES; axis++) {
+        int64_t span = window_span(&p->window, axis, tile[axis]);
+        span = axis == AXIS_W ? round_up(span + s->lead, along_w) : span;
+        if ((cells *= span) > LARGEST_PATCH)
+            return false;
+        patch[axis] = (int32_t)span;
+    }
+    s->boxes[ROWS] = box_for(s, &p->x, ROWS, patch);
+    s->boxes[COLUMNS] = box_for(s, &p->y, COLUMNS, tile);
+    s->stage_bytes = 0;
+    for (int side = 0; side < SIDES; side++) {
+        s->boxes[side].offset = s->stage_bytes;
+        s->stage_bytes += (int32_t)round_up(stream_bytes(&s->boxes[side]), VECTOR_BYTES);
+    }
+    return box_trips(&s->boxes[ROWS]) + box_trips(&s->boxes[COLUMNS]) <= MOST_TRIPS &&
+           stream_held(&s->boxes[ROWS]) + stream_held(&s->boxes[COLUMNS]) <= STREAM_MAX_HELD;
+}
+
+/* In the end, warps that shared the pixels exchange their sums where the stages were. */
+void slab_set_stages(struct slab_spec *s)
+{
+    const struct slab_shape *shape = &s->shape;
+    int exchanged = shape->pixel_warps > 1 ? slab_threads(shape) * slab_sums(s) : 0;
+    s->shared_bytes =
+        (int32_t)max64(shape->stages * s->stage_bytes, exchanged * ptx_type_size(PTX_F32));
+}
+
+int64_t slab_tiles(const struct slab_spec *s, const struct conv_problem *p)
+{
+    int64_t tiles = 1;
+    for (int axis = 0; axis < AXES; axis++)
+        tiles *= axis == AXIS_C ? 1 : ceil_div(p->y.extent[axis], s->boxes[COLUMNS].extent[axis]);
+    return tiles;
+}

@@ -19,11 +19,17 @@ bool complain(struct origin origin, const char *format, ...)
     return false;
 }
 
-enum outcome report_status(struct origin origin, ptx_status status)
+enum outcome outcome_of(ptx_status status)
 {
     if (status == PTX_OK)
         return OUTCOME_DONE;
-    complain(origin, "%s", ptx_last_error());
     bool bad_input = status == PTX_ERROR_INVALID || status == PTX_ERROR_UNSUPPORTED;
     return bad_input ? OUTCOME_BAD_INPUT : OUTCOME_FAILED;
+}
+
+enum outcome report_status(struct origin origin, ptx_status status)
+{
+    if (status != PTX_OK)
+        complain(origin, "%s", ptx_last_error());
+    return outcome_of(status);
 }

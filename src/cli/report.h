@@ -19,6 +19,8 @@ static const struct origin command_line = {0};
 /* Prints "ptxgen: FILE, line N: message" to stderr, and returns false. */
 __attribute__((format(printf, 2, 3))) bool complain(struct origin origin, const char *format, ...);
 
+enum outcome outcome_of(ptx_status status);
+
 /* Prints the library's message if the status is a failure, and gives the matching outcome. */
 enum outcome report_status(struct origin origin, ptx_status status);
 

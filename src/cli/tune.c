@@ -118,12 +118,16 @@ static void print_summary(const struct tuning *tuning, double seconds)
         fprintf(stderr, "saved: use it with PTXGEN_TUNING=%s\n", tuning->job->tuning_file);
 }
 
-static struct origin origin_of_failure(const struct job *job, ptx_status status)
+/* The library names a problem by its place, and the user knows it by its line. */
+static enum outcome report_failure(const struct job *job, ptx_status status)
 {
     static const char prefix[] = "problem ";
     if (status == PTX_OK || strncmp(ptx_last_error(), prefix, strlen(prefix)) != 0)
-        return command_line;
-    return job->cases->items[strtol(ptx_last_error() + strlen(prefix), NULL, 10)].origin;
+        return report_status(command_line, status);
+    char *rest;
+    long problem = strtol(ptx_last_error() + strlen(prefix), &rest, 10);
+    complain(job->cases->items[problem].origin, "%s", rest + strlen(": "));
+    return outcome_of(status);
 }
 
 enum outcome verb_tune(struct job *job)
@@ -144,7 +148,7 @@ enum outcome verb_tune(struct job *job)
     ptx_plan_options options = {sizeof options, PTX_TUNE_ALL, take_progress, take_trial, &tuning};
     ptx_status status =
         cases_plan_all(job->cases->items, (int)job->cases->count, job->handle, &options);
-    outcome = report_status(origin_of_failure(job, status), status);
+    outcome = report_failure(job, status);
     print_summary(&tuning, seconds_now() - start);
     return outcome;
 }

@@ -1,0 +1,243 @@
+/* The cache's limit, and the two routes to a loaded kernel. */
+#include "driver/fixture.h"
+#include "driver/handle.h"
+#include "driver/prefetch.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { THREADS = 8, CAPTURE_GLOBAL = 0 };
+
+static ptx_handle *handle_with_room_for(int limit)
+{
+    ptx_handle_options options = test_options();
+    options.cache_limit = limit;
+    return test_handle_with(&options);
+}
+
+static ptx_kernel *get(ptx_handle *handle, const char *name)
+{
+    ptx_kernel *kernel;
+    assert_ok(ptx_kernel_get(handle, name, build_store, NULL, &kernel));
+    return kernel;
+}
+
+/* Gets and releases the kernel. */
+static bool was_cached(ptx_handle *handle, const char *name)
+{
+    uint64_t misses = info_of(handle).cache_misses;
+    ptx_kernel_release(get(handle, name));
+    return info_of(handle).cache_misses == misses;
+}
+
+static void the_least_recently_used_goes_first(void **state)
+{
+    (void)state;
+    ptx_handle *handle = handle_with_room_for(2);
+    assert_false(was_cached(handle, "a"));
+    assert_false(was_cached(handle, "b"));
+    assert_true(was_cached(handle, "a"));
+    assert_false(was_cached(handle, "c"));
+    assert_int_equal(info_of(handle).cache_size, 2);
+    assert_true(was_cached(handle, "a"));
+    assert_false(was_cached(handle, "b"));
+    ptx_handle_destroy(handle);
+}
+
+static void a_kernel_stays_until_its_last_holder_lets_go(void **state)
+{
+    (void)state;
+    ptx_handle *handle = handle_with_room_for(0);
+    ptx_kernel *held = get(handle, "held");
+    assert_true(was_cached(handle, "held"));
+    assert_false(was_cached(handle, "other"));
+    assert_ok(try_store(handle, held, 7, NULL));
+    ptx_kernel_release(held);
+    assert_int_equal(info_of(handle).cache_size, 0);
+    ptx_handle_destroy(handle);
+}
+
+static void a_negative_limit_is_refused(void **state)
+{
+    (void)state;
+    ptx_handle *handle;
+    ptx_handle_options options = test_options();
+    options.cache_limit = -1;
+    assert_fails(ptx_handle_create(&options, &handle), PTX_ERROR_INVALID, "cache_limit is -1");
+}
+
+static void store_once(ptx_handle *handle, const char *name, void *word, void *stream)
+{
+    uint32_t value = 7;
+    ptx_kernel *kernel = get(handle, name);
+    ptx_launch launch = ptx_launch_1d(1, 1);
+    ptx_arg args[] = {{PTX_U64, &word}, {PTX_U32, &value}};
+    assert_ok(ptx_kernel_launch(kernel, &launch, args, 2, stream));
+    ptx_kernel_release(kernel);
+}
+
+static void replay(const struct driver *driver, cu_graph graph, void *stream)
+{
+    cu_graph_exec executable;
+    assert_ok(CALL(driver, cuGraphInstantiateWithFlags, &executable, graph, 0));
+    assert_ok(CALL(driver, cuGraphLaunch, executable, stream));
+    assert_ok(CALL(driver, cuStreamSynchronize, stream));
+    assert_ok(CALL(driver, cuGraphExecDestroy, executable));
+    assert_ok(CALL(driver, cuGraphDestroy, graph));
+}
+
+static void overflowing_the_cache_harms_no_capture_and_no_graph(void **state)
+{
+    (void)state;
+    ptx_handle *handle = handle_with_room_for(0);
+    const struct driver *driver = handle->context.driver;
+    void *word, *stream;
+    cu_graph graph;
+    bool pushed;
+    assert_ok(ptx_device_alloc(handle, sizeof(uint32_t), &word));
+    assert_ok(ptx_stream_create(handle, &stream));
+    assert_ok(context_enter(&handle->context, &pushed));
+    assert_ok(CALL(driver, cuStreamBeginCapture_v2, stream, CAPTURE_GLOBAL));
+    store_once(handle, "captured", word, stream);
+    assert_false(was_cached(handle, "during"));
+    assert_ok(CALL(driver, cuStreamEndCapture, stream, &graph));
+    store_once(handle, "afterwards", word, stream);
+    assert_int_equal(info_of(handle).cache_size, 1);
+    assert_ok(ptx_device_fill(handle, word, 0, sizeof(uint32_t), stream));
+    replay(driver, graph, stream);
+    uint32_t stored;
+    assert_ok(ptx_device_download(handle, &stored, word, sizeof stored, stream));
+    assert_int_equal(stored, 7);
+    assert_ok(context_leave(&handle->context, pushed, ptx_stream_destroy(handle, stream)));
+    assert_ok(ptx_device_free(handle, word));
+    ptx_handle_destroy(handle);
+}
+
+static void *churn(void *handle)
+{
+    for (int i = 0; i < 12; i++) {
+        char name[] = {(char)('a' + i % 3), '\0'};
+        ptx_kernel *kernel;
+        bool is_right = ptx_kernel_get(handle, name, build_store, NULL, &kernel) == PTX_OK &&
+                        try_store(handle, kernel, (uint32_t)i, NULL) == PTX_OK;
+        ptx_kernel_release(kernel);
+        if (!is_right)
+            return handle;
+    }
+    return NULL;
+}
+
+static void threads_may_evict_each_others_kernels(void **state)
+{
+    (void)state;
+    ptx_handle *handle = handle_with_room_for(1);
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, churn, handle), 0);
+    for (int i = 0; i < THREADS; i++) {
+        void *failed;
+        pthread_join(threads[i], &failed);
+        assert_null(failed);
+    }
+    assert_int_equal(info_of(handle).cache_size, 1);
+    ptx_handle_destroy(handle);
+}
+
+/* ---- Routes ---- */
+
+static struct driver real, watched;
+static atomic_int links;
+
+static cu_result count_link(cu_link link, void **image, size_t *size)
+{
+    links++;
+    return real.cuLinkComplete(link, image, size);
+}
+
+static ptx_handle *watched_handle(bool use_linker)
+{
+    ptx_handle_options options = test_options();
+    options.use_linker = use_linker;
+    ptx_handle *handle = test_handle_with(&options);
+    real = watched = *handle->context.driver;
+    watched.cuLinkComplete = count_link;
+    handle->context.driver = &watched;
+    links = 0;
+    return handle;
+}
+
+static void the_linker_serves_many_problems_or_a_handle_that_asks(void **state)
+{
+    (void)state;
+    ptx_resize_desc alone = ptx_resize_defaults();
+    alone.in = ptx_dims1(4);
+    alone.out = ptx_dims1(8);
+    ptx_resize_desc among_many = alone;
+    among_many.dtype = PTX_F16;
+    const ptx_resize_desc *descs[] = {&among_many};
+    for (int use_linker = 0; use_linker < 2; use_linker++) {
+        ptx_handle *handle = watched_handle(use_linker);
+        ptx_plan *plan;
+        assert_ok(ptx_resize_plan(handle, &alone, &plan));
+        assert_int_equal(links, use_linker);
+        assert_ok(ptx_resize_plan_many(handle, descs, 1, NULL, NULL));
+        assert_int_equal(links, use_linker + 1);
+        ptx_plan_destroy(plan);
+        ptx_handle_destroy(handle);
+    }
+}
+
+static void the_linker_gives_its_log_and_never_gets_setmaxnreg(void **state)
+{
+    (void)state;
+    ptx_handle *handle = watched_handle(true);
+    const char *broken = ".version 6.0\n.target sm_70\n.address_size 64\n"
+                         ".visible .entry broken()\n{\n    frobnicate;\n}\n";
+    ptx_kernel *kernel;
+    assert_fails(ptx_kernel_get_text(handle, "broken", broken, &kernel), PTX_ERROR_COMPILE,
+                 "frobnicate");
+    char text[1024];
+    snprintf(text, sizeof text, "%s// setmaxnreg\n", store_ptx);
+    assert_ok(ptx_kernel_get_text(handle, "store", text, &kernel));
+    assert_int_equal(links, 0);
+    ptx_kernel_release(kernel);
+    ptx_handle_destroy(handle);
+}
+
+static void build_and_note(ptx_builder *b, const void *user)
+{
+    *(_Atomic pthread_t *)user = pthread_self();
+    build_store(b, NULL);
+}
+
+static void a_prefetch_compiles_with_no_help_from_its_caller(void **state)
+{
+    _Atomic pthread_t builder = pthread_self();
+    struct source source = {"store", NULL, build_and_note, (void *)&builder, ROUTE_LINKER};
+    struct prefetch *prefetch = prefetch_create(*state, 2);
+    prefetch_add(prefetch, &source);
+    prefetch_add(prefetch, &source);
+    prefetch_start(prefetch);
+    for (int waits = 0; waits < 60000 && !info_of(*state).cache_size; waits++)
+        usleep(1000);
+    prefetch_end(prefetch);
+    assert_false(pthread_equal(builder, pthread_self()));
+    assert_int_equal(info_of(*state).cache_size, 1);
+    assert_int_equal(info_of(*state).cache_hits, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_least_recently_used_goes_first),
+        cmocka_unit_test(a_kernel_stays_until_its_last_holder_lets_go),
+        cmocka_unit_test(a_negative_limit_is_refused),
+        cmocka_unit_test(overflowing_the_cache_harms_no_capture_and_no_graph),
+        cmocka_unit_test(threads_may_evict_each_others_kernels),
+        cmocka_unit_test(the_linker_serves_many_problems_or_a_handle_that_asks),
+        cmocka_unit_test(the_linker_gives_its_log_and_never_gets_setmaxnreg),
+        handle_test(a_prefetch_compiles_with_no_help_from_its_caller),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

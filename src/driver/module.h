@@ -13,7 +13,7 @@ struct module {
     const struct context *context;
     cu_module id;
     cu_function function;
-    struct signature signature;
+    struct entry_signature signature;
     atomic_uint shared_allowed; /* dynamic shared memory that the driver has agreed to */
     pthread_mutex_t shared_lock;
 };

@@ -96,7 +96,7 @@ static int count_parameters(struct token token)
     return count;
 }
 
-ptx_status signature_parse(struct signature *signature, const char *name, const char *ptx)
+ptx_status signature_parse(struct entry_signature *signature, const char *name, const char *ptx)
 {
     struct token token = find_entry(name, ptx);
     if (!token.length)
@@ -117,10 +117,10 @@ ptx_status signature_parse(struct signature *signature, const char *name, const 
     return PTX_OK;
 }
 
-void signature_free(struct signature *signature)
+void signature_free(struct entry_signature *signature)
 {
     free(signature->parameters);
-    *signature = (struct signature){0};
+    *signature = (struct entry_signature){0};
 }
 
 static bool is_float(ptx_type type)
@@ -150,8 +150,8 @@ static ptx_status mismatch(const char *name, int index, const struct parameter *
                 parameter->kind, 8 * parameter->element_bytes, elements);
 }
 
-ptx_status signature_check(const struct signature *signature, const char *name, const ptx_arg *args,
-                           int count)
+ptx_status signature_check(const struct entry_signature *signature, const char *name,
+                           const ptx_arg *args, int count)
 {
     if (count != signature->count)
         return FAIL(PTX_ERROR_INVALID, "%s: arg_count is %d, but the kernel has %d parameters",

@@ -15,17 +15,17 @@ struct parameter {
     char name[48]; /* cut short if need be: it serves messages alone */
 };
 
-struct signature {
+struct entry_signature {
     struct parameter *parameters;
     int count;
 };
 
 /* Reads the parameters of the entry of this name into a zeroed signature, which must be freed even
  * after a failure. */
-ptx_status signature_parse(struct signature *signature, const char *name, const char *ptx);
-void signature_free(struct signature *signature);
+ptx_status signature_parse(struct entry_signature *signature, const char *name, const char *ptx);
+void signature_free(struct entry_signature *signature);
 
-ptx_status signature_check(const struct signature *signature, const char *name, const ptx_arg *args,
-                           int count);
+ptx_status signature_check(const struct entry_signature *signature, const char *name,
+                           const ptx_arg *args, int count);
 
 #endif

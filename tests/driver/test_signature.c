@@ -7,7 +7,7 @@
 
 static ptx_status check(const char *ptx, const ptx_arg *args, int count)
 {
-    struct signature signature = {0};
+    struct entry_signature signature = {0};
     ptx_status status = signature_parse(&signature, "k", ptx);
     if (status == PTX_OK)
         status = signature_check(&signature, "k", args, count);

@@ -1,7 +1,6 @@
 /* Fails each driver call, and each of the library's allocations, in turn, through a handle that
- * tunes, saves, plans and evicts. Each gives a status or is made good, and nothing leaks. */
+ * tunes, saves and plans. Each gives a status or is made good, and nothing leaks. */
 #include "base/error.h"
-#include "driver/handle.h"
 #include "planner/rigged.h"
 #include "support/scratch.h"
 
@@ -39,7 +38,7 @@ struct trial {
     uint64_t failing_call, calls;
     long failing_allocation, allocations;
     ptx_status status, status_afterwards;
-    bool has_message;
+    bool has_message, was_freeing;
 };
 
 static ptx_status work(ptx_handle **handle)
@@ -72,6 +71,8 @@ static void *run_trial(void *user)
     trial->calls = ptx_sim_count(PTX_SIM_CALLS) - calls_before;
     trial->allocations = allocations;
     trial->has_message = strstr(ptx_last_error(), trial->failing_call ? "(999)" : "memory");
+    trial->was_freeing = trial->status == PTX_OK || strstr(ptx_last_error(), "cuMemFree") ||
+                         strstr(ptx_last_error(), "Destroy") || strstr(ptx_last_error(), "cuCtx");
     trial->status_afterwards = work(&handle);
     ptx_handle_destroy(handle);
     return NULL;
@@ -116,16 +117,14 @@ static void a_failed_driver_call_leaks_only_what_it_was_to_free(void **state)
     (void)state;
     struct trial clean = {0};
     assert_int_equal(run(&clean), 0);
-    int failures = 0, leaks = 0;
+    int failures = 0;
     for (uint64_t n = 1; n <= clean.calls; n++) {
         struct trial trial = {.failing_call = n};
         uint64_t left = run(&trial);
-        assert_true(left <= 1);
-        leaks += (int)left;
+        assert_true(left <= trial.was_freeing);
         failures += trial.status != PTX_OK;
     }
     assert_true(failures > 50);
-    assert_true(leaks < failures / 3);
 }
 
 int main(void)

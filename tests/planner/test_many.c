@@ -193,14 +193,14 @@ static void threads_on_a_cold_handle_share_their_compiles(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        handle_test(every_plan_is_right_and_each_kernel_compiles_once),
-        handle_test(without_room_for_plans_it_fills_the_cache),
+        device_test(every_plan_is_right_and_each_kernel_compiles_once),
+        device_test(without_room_for_plans_it_fills_the_cache),
         cmocka_unit_test(a_cache_with_no_room_costs_no_second_compile),
-        handle_test(a_failure_names_its_problem_and_leaves_no_plan),
-        handle_test(bad_arguments_are_named),
-        handle_test(progress_counts_up_on_the_callers_thread_and_can_end_the_call),
-        handle_test(a_custom_epilogue_is_called_on_the_callers_thread_alone),
-        handle_test(threads_on_a_cold_handle_share_their_compiles),
+        device_test(a_failure_names_its_problem_and_leaves_no_plan),
+        device_test(bad_arguments_are_named),
+        device_test(progress_counts_up_on_the_callers_thread_and_can_end_the_call),
+        device_test(a_custom_epilogue_is_called_on_the_callers_thread_alone),
+        device_test(threads_on_a_cold_handle_share_their_compiles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

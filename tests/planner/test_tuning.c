@@ -132,9 +132,9 @@ static void every_candidate_can_be_saved_and_found_again(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        handle_test(every_pass_is_tuned_and_no_sound_candidate_is_rejected),
-        handle_test(a_resize_is_tuned_once_however_often_it_is_listed),
-        handle_test(every_candidate_can_be_saved_and_found_again),
+        device_test(every_pass_is_tuned_and_no_sound_candidate_is_rejected),
+        device_test(a_resize_is_tuned_once_however_often_it_is_listed),
+        device_test(every_candidate_can_be_saved_and_found_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,8 +3,6 @@
 #include "base/util.h"
 #include "ops/wgrad/reduce.h"
 
-#include <math.h>
-
 /* In clocks, unless the name says otherwise. */
 static const struct {
     double column, step, shared_line;
@@ -62,6 +60,11 @@ static double product_clocks(const struct dense_spec *s, struct step_bytes bytes
     return overlapped(products * columns * fit.column, lines * fit.shared_line) + fit.step;
 }
 
+static double share_of(int64_t channels, int room)
+{
+    return (double)min64(channels, room) / room;
+}
+
 /* The TMA unit takes a line at a time, however short. L2 sends only the channels that exist. */
 static double load_clocks(const struct conv_problem *p, const struct dense_spec *s,
                           struct step_bytes bytes)
@@ -72,8 +75,8 @@ static double load_clocks(const struct conv_problem *p, const struct dense_spec 
     int boxes = tile_rows(&s->tile) / BLOCK_ROWS + (feed->kind == FEED_PATCH ? 1 : tile_boxes(s));
     double issue = boxes * fit.box + (double)bytes.dy / LINE_BYTES * fit.tiled_line +
                    (double)bytes.x / x_line * (gathers ? fit.gathered_line : fit.tiled_line);
-    double fetched = bytes.dy * fmin((double)p->y.extent[AXIS_C] / tile_rows(&s->tile), 1) +
-                     bytes.x * fmin((double)p->x.extent[AXIS_C] / feed->chunk, 1);
+    double fetched = bytes.dy * share_of(p->y.extent[AXIS_C], tile_rows(&s->tile)) +
+                     bytes.x * share_of(p->x.extent[AXIS_C], feed->chunk);
     return overlapped(issue, fetched / LINE_BYTES * fit.fetched_line);
 }
 
@@ -88,7 +91,7 @@ struct tile_cost tile_cost_of(const struct dense_work *work, const struct dense_
     };
     double even = (double)cost.tiles * (double)cost.steps * cost.busy / work->target->sm_count;
     cost.least_us = work->packing_us + fit.launch_us + fit.start / CLOCKS_PER_US +
-                    fmax(even / CLOCKS_PER_US, work->memory_us);
+                    at_least(even / CLOCKS_PER_US, work->memory_us);
     return cost;
 }
 
@@ -112,12 +115,12 @@ double dense_us(const struct dense_work *work, const struct dense_spec *s,
                 const struct tile_cost *cost, int64_t copies)
 {
     const ptx_target *target = work->target;
-    double parts = (double)copies * s->cluster, blocks = parts * (double)cost->tiles;
-    double waves = ceil(blocks / (double)blocks_at_once(target, s));
+    int64_t parts = copies * s->cluster, blocks = parts * cost->tiles;
+    double waves = (double)ceil_div(blocks, blocks_at_once(target, s));
     double sharing = blocks > target->sm_count
                          ? s->resident
-                         : 1 + (s->resident - 1) * fit.crowding * blocks / target->sm_count;
-    double steps = ceil((double)cost->steps / parts);
+                         : 1 + (s->resident - 1) * fit.crowding * (double)blocks / target->sm_count;
+    double steps = (double)ceil_div(cost->steps, parts);
     double loop = waves * steps * overlapped(cost->busy * sharing, cost->latency);
     double ends = waves * (fit.start + sharing * drain_clocks(s, copies == 1 && work->scatters));
     double us = work->packing_us + fit.launch_us + ends / CLOCKS_PER_US +

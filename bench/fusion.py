@@ -4,7 +4,6 @@ convolution; SiLU and GELU beside PyTorch's in a pass of its own; a residual bes
 
 import argparse
 import math
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -27,8 +26,8 @@ class Epilogue:
     flags: int = SCALE | BIAS
     activation: str = "none"
 
-    def function(self) -> Callable[[torch.Tensor], torch.Tensor]:
-        return getattr(functional, self.activation, torch.clone)
+    def activate(self, x: torch.Tensor) -> torch.Tensor:
+        return x if self.activation == "none" else getattr(functional, self.activation)(x)
 
 
 PLAIN, AFFINE, WITH_RESIDUAL = Epilogue(0), Epilogue(), Epilogue(SCALE | BIAS | RESIDUAL, "relu")
@@ -62,8 +61,12 @@ class Layer:
     def run(self, epilogue: Epilogue, i: int) -> torch.Tensor:
         operands = {"scale": SCALE, "bias": BIAS, "residual": RESIDUAL}
         tensors = {"scale": self.scale, "bias": self.bias, "residual": self.residuals[i]}
+        x, w, y = (sets[i].data_ptr() for sets in (self.xs, self.ws, self.ys))
         self.plans[epilogue].run(
-            *(t.data_ptr() for t in (self.xs[i], self.ws[i], self.ys[i], self.workspace)),
+            x,
+            w,
+            y,
+            self.workspace.data_ptr(),
             torch.cuda.current_stream().cuda_stream,
             **{k: tensors[k].data_ptr() for k, flag in operands.items() if epilogue.flags & flag},
         )
@@ -71,7 +74,7 @@ class Layer:
 
     def check(self, epilogue: Epilogue) -> None:
         residual = self.residuals[0] if epilogue.flags & RESIDUAL else 0
-        expected = epilogue.function()(self.affine + residual)
+        expected = epilogue.activate(self.affine + residual)
         error = float((self.run(epilogue, 0) - expected).norm() / expected.norm())
         if math.isnan(error) or error > OUR_TOLERANCE[self.case.dtype]:
             raise RuntimeError(f"{self.case}: {epilogue} is {error:.1e} from PyTorch's")
@@ -82,7 +85,7 @@ class Layer:
         return Timer(partial(self.run, epilogue), self.sets).microseconds()
 
     def unfused_us(self, epilogue: Epilogue) -> float:
-        return Timer(lambda i: epilogue.function()(self.run(AFFINE, i)), self.sets).microseconds()
+        return Timer(lambda i: epilogue.activate(self.run(AFFINE, i)), self.sets).microseconds()
 
 
 def print_layer(layer: Layer) -> None:

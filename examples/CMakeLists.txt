@@ -9,6 +9,7 @@ endfunction()
 ptxgen_example(axpy axpy.c)
 ptxgen_example(group_norm_silu group_norm_silu.c)
 ptxgen_example(conv conv.c)
+ptxgen_example(epilogue epilogue.c)
 
 include(CheckLanguage)
 check_language(CXX)

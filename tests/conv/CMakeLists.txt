@@ -17,6 +17,8 @@ ptxgen_test(conv_cooperative DEVICE SHARDS 3 SOURCES test_cooperative.c LIBRARIE
 ptxgen_test(conv_winograd DEVICE SHARDS 2 SOURCES test_winograd.c LIBRARIES ${libraries})
 ptxgen_test(conv_split DEVICE SOURCES test_split.c LIBRARIES ${libraries})
 ptxgen_test(conv_fft DEVICE SOURCES test_fft.c LIBRARIES ${libraries})
+ptxgen_test(conv_epilogue DEVICE SHARDS 2 SOURCES test_epilogue.c LIBRARIES ${libraries})
+ptxgen_test(conv_custom DEVICE SOURCES test_custom.c LIBRARIES ${libraries})
 ptxgen_test(conv_prepared DEVICE SOURCES test_prepared.c LIBRARIES ${libraries})
 ptxgen_test(conv_invariance DEVICE SHARDS 2 SOURCES test_invariance.c networks.c
   LIBRARIES ${libraries})

@@ -193,7 +193,8 @@ int run_for_each_engine(CMUnitTestFunction test, const char *shard)
 void assert_right(ptx_handle *handle, const ptx_conv_desc *desc, enum check_data data)
 {
     struct check_result result;
-    ptx_status status = conv_check(handle, desc, &(struct check_options){.data = data}, &result);
+    ptx_status status =
+        conv_check(handle, desc, &(struct check_options){.data = data, .in_place = true}, &result);
     if (status == PTX_OK && result.passed)
         return;
     print_command("check", desc, ptx_handle_target(handle)->sm);
@@ -216,7 +217,8 @@ void assert_right_on_hopper(ptx_conv_desc desc, int sm_count, enum check_data da
     ptx_target target = target_of(90);
     target.sm_count = sm_count;
     struct check_fixture *fixture;
-    assert_ok(conv_fixture_create(handle, &desc, &(struct check_options){.data = data}, &fixture));
+    assert_ok(conv_fixture_create(
+        handle, &desc, &(struct check_options){.data = data, .in_place = true}, &fixture));
     int configs = count_candidates(&target, &desc);
     assert_true(configs > 0);
     for (desc.config = 0; desc.config < configs; desc.config++) {

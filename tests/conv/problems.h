@@ -43,7 +43,8 @@ struct table_row {
 /* Runs a test once for each table_row, which is its state. Gives the exit status. */
 int run_for_each_engine(CMUnitTestFunction test, const char *shard);
 
-/* Each holds a problem to the float64 reference, and fails with a command that repeats it. */
+/* Each holds a problem to the float64 reference, and fails with a command that repeats it. A
+ * residual without strides of its own is y itself. */
 void assert_right(ptx_handle *handle, const ptx_conv_desc *desc, enum check_data data);
 void assert_right_every_way(ptx_handle *handle, const ptx_conv_desc *desc, enum check_data data);
 

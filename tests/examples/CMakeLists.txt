@@ -1,5 +1,5 @@
 # An example has no exit status for a skip, so a missing GPU is recognised by its message.
-foreach(example axpy group_norm_silu conv conv_cpp)
+foreach(example axpy group_norm_silu conv conv_cpp epilogue)
   if(TARGET ${example})
     ptxgen_device_test(example_${example} COMMAND ${example})
     set_tests_properties(example_${example}_gpu PROPERTIES

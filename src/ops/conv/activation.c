@@ -131,13 +131,22 @@ static ptx_val exact_tail(ptx_builder *b, ptx_val a)
     return ptx_mul(b, ptx_mul(b, smooth, inverse), bell);
 }
 
-static ptx_val gelu(ptx_builder *b, ptx_val x)
+/* The tail's logarithm is nearly a parabola. These fits leave errors of 1e-5 and 2e-8 in the tail,
+ * and keep falling beyond the range that they were fitted on. */
+static ptx_val fitted_tail(ptx_builder *b, ptx_val a, ptx_type result)
 {
-    if (!is_double(x))
-        return ptx_mul(b, x,
-                       ptx_fma(b, ptx_erf(b, ptx_mul(b, x, ptx_f32(0.70710678f))), ptx_f32(0.5f),
-                               ptx_f32(0.5f)));
-    ptx_val tail = exact_tail(b, ptx_abs(b, x));
+    static const double coarse[] = {-0.693169029,  -0.797466485,  -0.319558292,
+                                    -0.0351602637, 0.00459697323, -0.000284555492};
+    static const double fine[] = {-0.693147136,    -0.79788729,   -0.318283044,
+                                  -0.036435831,    0.00496667925, -0.000149725296,
+                                  -0.000106125634, 2.2431679e-05, -1.55665825e-06};
+    return ptx_exp(b, result == PTX_F32 ? polynomial(b, a, fine, COUNT_OF(fine))
+                                        : polynomial(b, a, coarse, COUNT_OF(coarse)));
+}
+
+static ptx_val gelu(ptx_builder *b, ptx_val x, ptx_type result)
+{
+    ptx_val a = ptx_abs(b, x), tail = is_double(x) ? exact_tail(b, a) : fitted_tail(b, a, result);
     return ptx_mul(b, x,
                    ptx_select(b, ptx_lt(b, x, like(x, 0)), tail, ptx_sub(b, like(x, 1), tail)));
 }
@@ -156,7 +165,7 @@ ptx_val activate(ptx_builder *b, const struct activation *activation, ptx_val x,
     case PTX_ACT_SILU:
         return gated(b, x, 1, 0, result);
     case PTX_ACT_GELU:
-        return gelu(b, x);
+        return gelu(b, x, result);
     case PTX_ACT_GELU_TANH:
         return gated(b, x, GELU_LINE, GELU_LINE * GELU_CUBE, result);
     default:

@@ -22,7 +22,7 @@ static bool is_spared(void)
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap sets these names */
 #define WRAP(name, arguments, ...)                                                                 \
     void *__real_##name(__VA_ARGS__);                                                              \
-    void *__wrap_##name(__VA_ARGS__)                                                               \
+    PTX_API void *__wrap_##name(__VA_ARGS__)                                                       \
     {                                                                                              \
         return is_spared() ? __real_##name arguments : NULL;                                       \
     }

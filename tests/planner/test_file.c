@@ -164,7 +164,7 @@ static void a_stale_result_is_ignored_with_a_log_line(void **state)
         fclose(stderr);
         stderr = usual;
         assert_int_equal(choice, RIGGED_FAVOURITE);
-        assert_non_null(strstr(file_contents("log"), "ignoring a stale tuning result"));
+        assert_non_null(strstr(file_contents("log"), "it is stale"));
     }
 }
 

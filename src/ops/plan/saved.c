@@ -63,8 +63,8 @@ static bool find_under(const char *key, const struct operator_def *op, const voi
         return false;
     if (is_offered(op, request, saved, found))
         return true;
-    handle_log(handle, "ignoring a stale tuning result: \"%s\" is no candidate for %s", saved.text,
-               key);
+    handle_log(handle, "ignoring \"%s\" for %s: it is stale, or breaks the descriptor's limits",
+               saved.text, key);
     return false;
 }
 

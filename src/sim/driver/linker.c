@@ -6,7 +6,7 @@
 
 typedef struct Link {
     unsigned option_count;
-    const int *options; /* the caller's arrays, which must outlive the link */
+    int *options; /* the caller's arrays, which must outlive the link */
     void **values;
     char *text;
 } Link;

@@ -32,6 +32,13 @@ WRAP(calloc, (count, size), size_t count, size_t size)
 WRAP(realloc, (old, size), void *old, size_t size)
 WRAP(strdup, (text), const char *text)
 WRAP(tsearch, (key, root, compare), const void *key, void **root, void *compare)
+
+/* A thousand saves need not wait for the disk. */
+PTX_API int __wrap_fsync(int descriptor)
+{
+    (void)descriptor;
+    return 0;
+}
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 struct trial {

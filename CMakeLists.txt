@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(ptxgen VERSION 0.1.0 LANGUAGES C)
 
 option(PTXGEN_TESTS "Build the tests (needs cmocka)" OFF)
+option(PTXGEN_PYTHON "Build the Python package (needs the headers of Python)" OFF)
 option(PTXGEN_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -31,4 +32,8 @@ include(cmake/install.cmake)
 if(PTXGEN_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(PTXGEN_PYTHON)
+  add_subdirectory(python)
 endif()

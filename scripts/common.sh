@@ -6,6 +6,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 deps=$PWD/.deps
+venv=$deps/venv
 cores=$(nproc)
 export CMAKE_PREFIX_PATH=$deps/usr${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
 
@@ -76,6 +77,26 @@ need_libraries() {
     if ! have_header cmocka.h || ! have_header stb/stb_image.h; then
         fetch_libraries
     fi
+}
+
+need_python() {
+    need_programs python3:python3
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
+        install_packages python3-dev
+}
+
+# need_python_packages ARGUMENT...: installs into .deps/venv, and puts that first on the PATH.
+# uv fetches PyTorch's libraries in parallel, in a fraction of pip's time.
+need_python_packages() {
+    need_python
+    if [[ ! -x $venv/bin/uv ]]; then
+        heading "Making .deps/venv; with PyTorch it takes 5 GB"
+        python3 -m venv "$venv"
+        "$venv/bin/pip" install --quiet --disable-pip-version-check uv
+    fi
+    export PATH=$venv/bin:$PATH
+    uv pip install --quiet --python "$venv" "$@"
 }
 
 # configure DIR [CMAKE_OPTION...]

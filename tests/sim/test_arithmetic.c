@@ -59,6 +59,7 @@ static void bit_operations_clamp_their_counts(void **state)
         {"shf.r.clamp.b32 %r0, 1, 7, 40", 7},
         {"bfe.u32 %r0, 0xabcd, 4, 8", 0xbc},
         {"bfe.s32 %r0, 0xabcd, 4, 8", 0xffffffbc},
+        {"bfi.b32 %r0, 0x123, 0xabcd, 4, 8", 0xa23d},
         {"prmt.b32 %r0, 0x03020180, 0x07060504, 0x8751", 0xff070501},
         {"popc.b64 %r0, -1", 64},
         {"clz.b32 %r0, 0x10000", 15},

@@ -153,6 +153,20 @@ DEFINE(clz, apply, 1, x.a ? (unsigned)__builtin_clzll(x.a) - (64 - x.bits) : x.b
 DEFINE(brev, apply, 1, reversed(x))
 /* clang-format on */
 
+/* The one integer instruction with four sources: a field, its host, its start and its length. */
+static void run_bfi(Warp *w, const Instruction *in)
+{
+    Values v[4], out;
+    for (int i = 0; i < 4; i++)
+        read_values(w, arg(in, i + 1), source_type(in, i + 1), v[i]);
+    EACH_LANE (lane) {
+        unsigned start = v[2][lane] & 0xff;
+        uint64_t mask = start > 63 ? 0 : low_bits(v[3][lane] & 0xff) << start;
+        out[lane] = (v[0][lane] << (start & 63) & mask) | (v[1][lane] & ~mask);
+    }
+    write_values(w, arg(in, 0), out);
+}
+
 /* Predicates go through masks, because a source may be negated. */
 static void run_predicate_logic(Warp *w, const Instruction *in)
 {
@@ -189,6 +203,7 @@ const Form integer_forms[] = {
     {"shf.r.wrap.b32", "T t t r", run_shf_r_wrap},
     {"shf.r.clamp.b32", "T t t r", run_shf_r_clamp},
     {"bfe u32|s32|u64|s64", "T t r r", run_bfe},
+    {"bfi b32|b64", "T t t r r", run_bfi},
     {"prmt.b32", "T t t t", run_prmt},
     {"popc b32|b64", "R t", run_popc},
     {"clz b32|b64", "R t", run_clz},

@@ -71,8 +71,8 @@ enum outcome job_each_case(struct job *job, case_fn run)
 
 ptx_status job_draft(const struct job *job, const struct cli_case *item, ptx_plan **plan)
 {
-    return job->handle && *job->tuning_file ? case_plan(item, job->handle, plan)
-                                            : case_plan_for(item, &job->target, plan);
+    bool is_tuned = job->handle && *job->tuning_file && !job->target.language;
+    return is_tuned ? case_plan(item, job->handle, plan) : case_plan_for(item, &job->target, plan);
 }
 
 ptx_status job_candidates(const struct job *job, const struct cli_case *item,

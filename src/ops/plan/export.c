@@ -32,13 +32,21 @@ bool target_takes_block(const ptx_target *target, int64_t threads)
 ptx_status check_exportable(const ptx_target *target, const struct view *view)
 {
     const struct language_facts *facts = language_facts(target->language);
+    const char *name = role_names[view->place.role];
     if (view->type == PTX_F64 && !facts->has_f64)
         return FAIL(PTX_ERROR_UNSUPPORTED, "dtype is f64, which %s lacks", facts->name);
-    for (int axis = 0; axis < AXES && !facts->has_addresses; axis++)
-        if (view->stride[axis] < 0 && view->extent[axis] > 1)
+    double span = 0;
+    for (int axis = 0; axis < AXES; axis++) {
+        span += (double)view->extent[axis] * (double)view->stride[axis];
+        if (view->stride[axis] < 0 && view->extent[axis] > 1 && !facts->has_addresses)
             return FAIL(PTX_ERROR_UNSUPPORTED,
                         "%s has a negative stride, and in %s a tensor starts where its buffer does",
-                        role_names[view->place.role], facts->name);
+                        name, facts->name);
+    }
+    if (span >= INT32_MAX && !facts->has_long_integers)
+        return FAIL(PTX_ERROR_UNSUPPORTED,
+                    "offsets into %s may pass 2^31, and %s has no 64-bit integers", name,
+                    facts->name);
     return PTX_OK;
 }
 

@@ -40,7 +40,8 @@ void find_offset(struct printer *p, const struct node *node)
     }
     struct offset base = address_of(p, node, 0)->offset, *sum = &note->offset;
     ptx_val index = operand_of(p, node, 1);
-    sum->type = base.type == PTX_S64 || ptx_type_size(index.type) == 8 ? PTX_S64 : PTX_S32;
+    bool is_long = base.type == PTX_S64 || ptx_type_size(index.type) == 8;
+    sum->type = is_long && p->facts->has_long_integers ? PTX_S64 : PTX_S32;
     sum->unit = (int)min64(base.unit, node->detail);
     sum->text = in_units(p, (struct offset){value_text(p, index), index.type, (int)node->detail},
                          sum->type, sum->unit);

@@ -7,3 +7,6 @@ target_link_libraries(sim_speed PRIVATE ptxgen_sim)
 
 add_executable(compile_cost compile_cost.c)
 target_link_libraries(compile_cost PRIVATE ptxgen_check ptxgen Threads::Threads)
+
+add_executable(export_speed export_speed.c)
+target_link_libraries(export_speed PRIVATE ptxgen_check ptxgen)

@@ -88,4 +88,13 @@ ptx_status check_run(struct check_fixture *fixture, const struct check_subject *
 /* The median time of a run, rotating over enough copies of the tensors to overflow L2. */
 ptx_status check_time(struct check_fixture *fixture, const ptx_plan *plan, double *microseconds);
 
+/* The same for any other way to queue the work on a stream. */
+struct check_call {
+    ptx_status (*queue)(const void *user, const ptx_buffers *buffers, void *stream);
+    const void *user;
+    uint64_t workspace_bytes;
+};
+ptx_status check_time_calls(struct check_fixture *fixture, const struct check_call *call,
+                            double *microseconds);
+
 #endif

@@ -11,7 +11,7 @@ static const double rotation_bytes = 200e6;
 static const double slow_call_seconds = 5e-3; /* past this, two calls time it well enough */
 
 struct rotation {
-    const ptx_plan *plan;
+    const struct check_call *call;
     int count;
     ptx_buffers sets[MOST_SETS];
 };
@@ -68,7 +68,8 @@ static void bind_sets(struct rotation *rotation, const struct check_fixture *fix
 static ptx_status run_set(void *user, int index, void *stream)
 {
     const struct rotation *rotation = user;
-    return ptx_plan_run(rotation->plan, &rotation->sets[index % rotation->count], stream);
+    return rotation->call->queue(rotation->call->user, &rotation->sets[index % rotation->count],
+                                 stream);
 }
 
 static double seconds_now(void)
@@ -89,19 +90,31 @@ static ptx_status time_rotation(ptx_handle *handle, struct rotation *rotation, d
     return ptx_device_time(handle, run_set, rotation, calls, microseconds);
 }
 
-ptx_status check_time(struct check_fixture *fixture, const ptx_plan *plan, double *microseconds)
+ptx_status check_time_calls(struct check_fixture *fixture, const struct check_call *call,
+                            double *microseconds)
 {
-    ptx_plan_info info;
-    CHECK_TRY(ptx_plan_get_info(plan, &info, sizeof info));
-    struct rotation rotation = {plan, count_sets(fixture)};
+    struct rotation rotation = {call, count_sets(fixture)};
     CHECK_TRY(make_copies(fixture, rotation.count));
     struct check_buffer workspace;
     ptx_status status =
-        check_buffer_create(&workspace, fixture->handle, info.workspace_bytes, 0, false);
+        check_buffer_create(&workspace, fixture->handle, call->workspace_bytes, 0, false);
     if (status == PTX_OK) {
         bind_sets(&rotation, fixture, &workspace);
         status = time_rotation(fixture->handle, &rotation, microseconds);
     }
     check_buffer_destroy(&workspace);
     return status;
+}
+
+static ptx_status queue_plan(const void *plan, const ptx_buffers *buffers, void *stream)
+{
+    return ptx_plan_run(plan, buffers, stream);
+}
+
+ptx_status check_time(struct check_fixture *fixture, const ptx_plan *plan, double *microseconds)
+{
+    ptx_plan_info info;
+    CHECK_TRY(ptx_plan_get_info(plan, &info, sizeof info));
+    struct check_call call = {queue_plan, plan, info.workspace_bytes};
+    return check_time_calls(fixture, &call, microseconds);
 }

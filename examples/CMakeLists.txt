@@ -1,4 +1,4 @@
-# Each example checks its own result. Those that need C++ or stb are left out without them.
+# Each example checks its own result. Those that need C++, stb or OpenCL are left out without them.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 
 function(ptxgen_example name source)
@@ -29,4 +29,10 @@ if(STB_INCLUDE_DIR AND STB_LIBRARY)
     ptxgen_example(${name} ${name}.c)
     target_link_libraries(${name} PRIVATE stb)
   endforeach()
+endif()
+
+find_package(OpenCL QUIET)
+if(OpenCL_FOUND)
+  ptxgen_example(conv_opencl conv_opencl.c)
+  target_link_libraries(conv_opencl PRIVATE OpenCL::OpenCL)
 endif()

@@ -185,6 +185,46 @@ static PyObject *kernel(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
+static bool read_language(const char *name, uint32_t *language)
+{
+    for (*language = PTX_LANGUAGE_CUDA; ptx_language_name((int)*language); ++*language)
+        if (strcmp(name, ptx_language_name((int)*language)) == 0)
+            return true;
+    PyErr_Format(PyExc_ValueError, "lang is '%s'; expected cuda, hip, opencl, wgsl or metal", name);
+    return false;
+}
+
+static PyObject *exported_kernel(const ptx_plan *plan, int index)
+{
+    ptx_plan_kernel_info info;
+    if (!succeeded(ptx_plan_get_kernel(plan, index, &info, sizeof info)))
+        return NULL;
+    const uint32_t *grid = info.launch->grid, *block = info.launch->block;
+    return Py_BuildValue("ss(III)(III)INs", info.name, info.source, grid[0], grid[1], grid[2],
+                         block[0], block[1], block[2], info.launch->shared_bytes,
+                         PyBool_FromLong(info.is_compute_bound), info.arguments);
+}
+
+static PyObject *export(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *language;
+    PyObject *arguments;
+    struct request request;
+    if (!PyArg_ParseTuple(args, "sO!", &language, &PyTuple_Type, &arguments) ||
+        !read_request(arguments, &request) || !read_language(language, &request.target.language))
+        return NULL;
+    request.handle = NULL;
+    ptx_plan *plan;
+    ptx_plan_info info;
+    bool planned = succeeded(make_plan(&request, &plan)) &&
+                   succeeded(ptx_plan_get_info(plan, &info, sizeof info));
+    PyObject *list = planned ? PyList_New(0) : NULL;
+    for (int i = 0; list && i < info.kernel_count; i++)
+        append(&list, exported_kernel(plan, i));
+    ptx_plan_destroy(plan);
+    return list;
+}
+
 bool add_planning_functions(PyObject *module)
 {
     static PyMethodDef functions[] = {
@@ -194,6 +234,7 @@ bool add_planning_functions(PyObject *module)
         {"candidates", candidates, METH_VARARGS},
         {"plan_info", plan_info, METH_O},
         {"kernel", kernel, METH_VARARGS},
+        {"export", export, METH_VARARGS},
         {NULL},
     };
     return PyModule_AddFunctions(module, functions) == 0;

@@ -45,6 +45,11 @@ def plan_info(plan: Plan, /) -> tuple[str, str, str, str, int, int, int, int]: .
 def kernel(plan: Plan, index: int, /) -> tuple[str, str]:
     """Its name and PTX."""
 
+def export(
+    lang: str, request: tuple[Handle | None, str, Fields], /
+) -> list[tuple[str, str, tuple[int, int, int], tuple[int, int, int], int, bool, str]]:
+    """The fields of each ExportedKernel, with its arguments as lines of text."""
+
 def run(handle: Handle, plan: Plan, stream: int | None, format: int, /, *arrays: object) -> None:
     """The arrays are y, workspace, prepared, x, w, bias, scale and residual; those after x may be
     left out. They must fit the plan. A stream of None is the current one of x's library."""

@@ -9,9 +9,9 @@ from typing import Any
 
 from ptxgen import _C
 from ptxgen._functions import conv, resize
-from ptxgen._inspection import explain, precompile, ptx, tune
+from ptxgen._inspection import ExportedKernel, explain, export, precompile, ptx, tune
 
-__all__ = ["conv", "explain", "precompile", "ptx", "resize", "tune"]
+__all__ = ["ExportedKernel", "conv", "explain", "export", "precompile", "ptx", "resize", "tune"]
 __version__ = _C.version()
 
 

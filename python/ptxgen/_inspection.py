@@ -5,12 +5,25 @@ their problems and give arrays of zeros. The function may be an operator, a mode
 """
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import ParamSpec
+from typing import NamedTuple, ParamSpec
 
 from ptxgen import _C, _plans
 from ptxgen._problems import Problem
 
 P = ParamSpec("P")
+
+
+class ExportedKernel(NamedTuple):
+    """Source, and what launching it takes."""
+
+    name: str
+    source: str
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    local_bytes: int
+    is_compute_bound: bool
+    arguments: list[tuple[str, str, int | str]]
+    """Name, type and value, in order. A buffer's value names its tensor; a float's is its bits."""
 
 
 def _record(
@@ -61,6 +74,24 @@ def ptx(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> 
         count = _plans.Info(*_C.plan_info(plan)).kernel_count
         texts.update(_C.kernel(plan, index) for index in range(count))
     return texts
+
+
+def _argument(line: str) -> tuple[str, str, int | str]:
+    name, kind, value = line.split()
+    return name, kind, value.removesuffix("+0") if kind.endswith("*") else int(value)
+
+
+def export(
+    lang: str, function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs
+) -> list[ExportedKernel]:
+    """Each problem's kernel as "cuda", "hip", "opencl", "wgsl" or "metal" source."""
+    kernels = []
+    for problem in _record(function, *args, **kwargs).values():
+        request = (_handle_if_any(problem), problem.operator, problem.fields)
+        for fields in _C.export(lang, request):
+            arguments = [_argument(line) for line in fields[6].splitlines()]
+            kernels.append(ExportedKernel(*fields[:6], arguments))
+    return kernels
 
 
 def precompile(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:

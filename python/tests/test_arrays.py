@@ -146,6 +146,16 @@ def test_ptx_and_explain_show_the_forced_algorithm():
     assert all(f".entry {name}" in text for name, text in kernels.items())
 
 
+def test_export_gives_source_with_its_launch():
+    x, w = randn(2, 8, 12, 13), randn(8, 8, 3, 3)
+    (kernel,) = ptxgen.export("wgsl", ptxgen.conv, x, w, bias=randn(8))
+    assert f"@workgroup_size({kernel.block[0]}, 1, 1)\nfn {kernel.name}(" in kernel.source
+    assert [value for _, kind, value in kernel.arguments if "*" in kind] == ["x", "w", "y", "bias"]
+    assert ("x_w", "u32", 13) in kernel.arguments
+    with pytest.raises(ValueError, match="lang is 'glsl'"):
+        ptxgen.export("glsl", ptxgen.conv, x, w)
+
+
 @pytest.mark.parametrize(("prepare", "size"), [(ptxgen.precompile, 11), (ptxgen.tune, 13)])
 def test_only_the_sizes_that_were_prepared_are_compiled_in(prepare, size):
     x, w = randn(1, 3, size, size), randn(4, 3, 3, 3)

@@ -178,7 +178,7 @@ def open_wgsl() -> Runner:
 def read_argument(word: str) -> bytes | bytearray:
     if "=" in word:
         size, bits = map(int, word.split("="))
-        return (bits % 256**size).to_bytes(size, "little")
+        return (bits % (1 << 8 * size)).to_bytes(size, "little")
     data = Path(word).read_bytes()
     return bytearray(GUARD + data + GUARD[: -len(data) % 4] + GUARD)
 

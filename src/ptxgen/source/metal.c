@@ -1,4 +1,4 @@
-/* The Metal Shading Language, from version 2.2. */
+/* The Metal Shading Language, from version 2.3. */
 #include "ptxgen/source/language.h"
 
 /* clang-format off */

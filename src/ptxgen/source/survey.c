@@ -42,21 +42,20 @@ bool is_printed(const struct printer *p, const struct node *node)
 
 static void find_scopes(struct printer *p)
 {
-    struct note *open[MAX_DEPTH] = {0};
-    uint32_t scopes[MAX_DEPTH] = {0}, depth = 0;
+    uint32_t openers[MAX_DEPTH] = {0}, scopes[MAX_DEPTH] = {0}, depth = 0;
     for (uint32_t position = 1; position <= p->count; position++) {
-        const struct node *node = node_at(p, position);
-        struct note *note = note_of(p, node);
-        note->position = position;
-        note->scope = scopes[depth];
-        if (node->op == OP_IF || node->op == OP_FOR || node->op == OP_LOOP)
-            open[++depth] = note;
-        if (node->op == OP_ELSE)
-            note->scope = open[depth]->scope;
-        if (node->op == OP_ELSE || open[depth] == note)
+        uint32_t index = p->order[position - 1];
+        enum op op = p->b->nodes[index].op;
+        p->notes[index].position = position;
+        p->notes[index].scope = scopes[depth - (op == OP_ELSE)];
+        if (op == OP_IF || op == OP_FOR || op == OP_LOOP) {
+            openers[++depth] = index;
             scopes[depth] = position;
-        if (node->op == OP_END_IF || node->op == OP_END_FOR || node->op == OP_END_LOOP)
-            open[depth--]->closer = p->order[position - 1];
+        } else if (op == OP_ELSE) {
+            scopes[depth] = position;
+        } else if (op == OP_END_IF || op == OP_END_FOR || op == OP_END_LOOP) {
+            p->notes[openers[depth--]].closer = index;
+        }
     }
 }
 

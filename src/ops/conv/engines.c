@@ -5,6 +5,7 @@ extern const struct conv_engine depthwise_window_engine;
 extern const struct conv_engine depthwise_staged_engine;
 extern const struct conv_engine depthwise_tiled_engine;
 extern const struct conv_engine depthwise_banded_engine;
+extern const struct conv_engine depthwise_paired_engine;
 extern const struct conv_engine pointwise_wgmma_engine;
 extern const struct conv_engine pointwise_patch_engine;
 extern const struct conv_engine implicit_wgmma_engine;
@@ -29,6 +30,7 @@ const struct conv_engine *const conv_engines[] = {
     &depthwise_staged_engine,
     &depthwise_tiled_engine,
     &depthwise_banded_engine,
+    &depthwise_paired_engine,
     /* Hopper's tensor cores */
     &pointwise_wgmma_engine,
     &pointwise_patch_engine,

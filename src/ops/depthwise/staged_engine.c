@@ -81,15 +81,16 @@ static int shared_size(const struct tile *tile)
 
 /* ---- Cost ---- */
 
-/* The turns that shared memory takes over one access of the first warp to the output. */
+/* The turns that shared memory takes over one access of the first warp to the input. */
 static double count_turns(const struct conv_problem *p, const struct staged_config *c)
 {
-    int64_t size = ptx_type_size(p->y.type), words = ceil_div(c->patch[AXIS_C] * size, 4);
-    int64_t counts[AXES], digits[AXES] = {0}, offset = 0, previous = -1, turns = 0;
-    for (int level = 0; level <= c->cut; level++)
-        counts[level] = level == c->cut
-                            ? c->patches
-                            : count_patches(p, axis_at(p, level), c->patch[axis_at(p, level)]);
+    int64_t size = ptx_type_size(p->x.type), words = ceil_div(c->patch[AXIS_C] * size, 4);
+    int64_t counts[AXES], steps[AXES], digits[AXES] = {0}, offset = 0, previous = -1, turns = 0;
+    for (int level = 0; level <= c->cut; level++) {
+        int axis = axis_at(p, level), outputs = c->patch[axis];
+        counts[level] = level == c->cut ? c->patches : count_patches(p, axis, outputs);
+        steps[level] = p->x.stride[axis] * outputs * p->window.stride[axis] * (counts[level] > 1);
+    }
     int uses[BANKS] = {0};
     for (int lane = 0, level = 0; lane < WARP && level <= c->cut; lane++) {
         int64_t word = offset * size / 4;
@@ -97,35 +98,61 @@ static double count_turns(const struct conv_problem *p, const struct staged_conf
             turns = max64(turns, ++uses[word / words % (BANKS / words)]);
         previous = word;
         for (level = 0; level <= c->cut; digits[level++] = 0) {
-            int axis = axis_at(p, level);
-            int64_t step = p->y.stride[axis] * c->patch[axis] * (counts[level] > 1);
-            offset += step;
+            offset += steps[level];
             if (++digits[level] < counts[level])
                 break;
-            offset -= step * counts[level];
+            offset -= steps[level] * counts[level];
         }
     }
     return (double)turns;
 }
 
-static double estimate(const struct conv_problem *p, const struct tile *tile,
-                       const struct patch_counts *n, double turns, const ptx_target *target)
+struct search {
+    const struct conv_problem *p;
+    struct choices *choices;
+    int dense_levels;
+    struct staged_config config;
+    struct patch_counts n;
+};
+
+static double count_instructions(const struct search *s)
 {
+    return (s->choices->specialize ? 1.12 : 1.44) * s->n.issued + (double)s->n.weights;
+}
+
+/* `moved` counts the rows that two tiles share twice. */
+static double combined_us(const struct search *s, double moved, double clocks)
+{
+    double memory = memory_us(s->choices->target, 0.74 * conv_bytes(s->p) + 0.21 * moved);
+    return 1.3 + overlapped(memory, clocks / CLOCKS_PER_US);
+}
+
+/* What no tile of the current patch beats. */
+static double least_us(const struct search *s)
+{
+    double threads =
+        (double)s->n.patches * (double)s->p->y.extent[AXIS_C] / s->config.patch[AXIS_C];
+    return combined_us(s, conv_bytes(s->p),
+                       threads * count_instructions(s) / (4 * WARP * s->choices->target->sm_count));
+}
+
+/* An SM starts a block only every so often, which small tiles feel. */
+static double estimate(const struct search *s, const struct tile *tile, double turns)
+{
+    enum { BLOCK_CLOCKS = 240 };
+    const ptx_target *target = s->choices->target;
     int threads = (int)round_up(tile->threads, WARP);
-    int resident = resident_blocks(target, threads, n->registers, shared_size(tile));
+    int resident = resident_blocks(target, threads, s->n.registers, shared_size(tile));
     if (!resident)
         return 1e30;
     double warps = (double)threads / WARP, bytes = (double)(tile->in_bytes + tile->out_bytes);
-    double stores = (double)(n->sums * tile->threads) / (double)max64(tile->threads, 1);
-    double issued = n->issued + 2 * stores + 2.0 * (double)n->weights + 80;
-    double accesses = ((double)n->loads + stores / (double)n->inputs) * turns;
-    double busy = overlapped(warps * issued / 4, warps * accesses + bytes / 128);
+    double accesses = (double)s->n.loads + (double)s->n.sums / s->config.patch[AXIS_C];
+    double busy = warps * at_least(count_instructions(s) / 4, 0.8 * accesses * turns);
     double rounds = (double)ceil_div(tile->count, target->sm_count);
-    double alone = 2500 + bytes / 40 + 2.5 * issued;
-    double waiting = alone * (rounds > resident ? rounds / resident : 1);
-    double memory = memory_us(target, 0.85 * conv_bytes(p) + 0.1 * bytes * (double)tile->count);
-    return 0.9 + overlapped(memory, overlapped(rounds * busy, waiting) / CLOCKS_PER_US) +
-           2.5 * issued / CLOCKS_PER_US;
+    double alone = 1000 + bytes / 16 + 1.7 * count_instructions(s);
+    double clocks = overlapped(rounds * busy, alone * at_least(rounds / resident, 1));
+    return combined_us(s, bytes * (double)tile->count, at_least(clocks, rounds * BLOCK_CLOCKS)) +
+           0.09 * busy * (double)min64((int64_t)rounds, resident) / CLOCKS_PER_US;
 }
 
 /* ---- The search ---- */
@@ -137,86 +164,96 @@ static int64_t tile_grain(const struct conv_problem *p, int axis, int outputs)
     return axis == AXIS_C ? conv_group_outputs(p) : lattice_of(&p->window, axis, outputs).gap;
 }
 
-static void list_tiles(const struct conv_problem *p, struct staged_config c,
-                       const struct patch_counts *n, struct choices *choices)
+static void list_tiles(struct search *s)
 {
-    int axis = axis_at(p, c.cut);
-    int64_t grain = tile_grain(p, axis, c.patch[axis]);
-    int64_t grains = count_patches(p, axis, c.patch[axis]) / grain;
-    c.patches = 1;
-    int64_t in_grain = tile_of(p, &c).threads * grain;
-    for (int threads = 2 * WARP; threads <= STAGED_MAX_THREADS; threads *= 2) {
-        if (in_grain > threads)
+    const struct conv_problem *p = s->p;
+    struct staged_config *c = &s->config;
+    int axis = axis_at(p, c->cut);
+    int64_t grain = tile_grain(p, axis, c->patch[axis]);
+    int64_t grains = count_patches(p, axis, c->patch[axis]) / grain;
+    c->patches = 1;
+    int64_t in_grain = tile_of(p, c).threads * grain;
+    for (int threads = STAGED_MAX_THREADS; threads >= max64(in_grain, (int64_t)2 * WARP);
+         threads /= 2) {
+        c->patches = (int32_t)(grain * ceil_div(grains, ceil_div(grains, threads / in_grain)));
+        struct tile tile = tile_of(p, c);
+        if (tile.count > INT32_MAX || !is_wanted(s->choices, estimate(s, &tile, 1)))
             continue;
-        c.patches = (int32_t)(grain * ceil_div(grains, ceil_div(grains, threads / in_grain)));
-        struct tile tile = tile_of(p, &c);
-        if (tile.count > INT32_MAX ||
-            !is_wanted(choices, estimate(p, &tile, n, 1, choices->target)))
-            continue;
-        double microseconds = estimate(p, &tile, n, count_turns(p, &c), choices->target);
+        double microseconds = estimate(s, &tile, count_turns(p, c));
         if (microseconds < 1e30)
-            offer(choices, &c, sizeof c, microseconds);
+            offer(s->choices, c, sizeof *c, microseconds);
     }
 }
 
 /* A run has no room for the halo of any spatial axis but the outermost, nor for what a padding mode
  * brings from elsewhere. */
-static void list_cuts(const struct conv_problem *p, struct staged_config c, int levels,
-                      struct choices *choices)
+static void list_cuts(struct search *s, struct staged_config c)
 {
-    struct patch_counts n = count_patch(p, c.patch);
+    const struct conv_problem *p = s->p;
+    s->config = c;
+    s->n = count_patch(p, c.patch);
+    if (!s->n.registers || !is_wanted(s->choices, least_us(s)))
+        return;
     bool is_inner = true;
-    for (c.cut = 0; n.registers && c.cut < levels; c.cut++) {
-        int axis = axis_at(p, c.cut);
+    for (; s->config.cut < s->dense_levels; s->config.cut++) {
+        int axis = axis_at(p, s->config.cut);
         is_inner &= axis != AXES - p->y.rank;
-        bool is_local = pad_mode_along(p, axis) == PTX_PAD_ZEROS;
-        if (!is_inner && is_local && has_axis(p->y.rank, axis))
-            list_tiles(p, c, &n, choices);
+        if (!is_inner && has_axis(p->y.rank, axis) && pad_mode_along(p, axis) == PTX_PAD_ZEROS)
+            list_tiles(s);
     }
 }
 
 /* A length is worth trying if no shorter one covers the axis in as few patches. */
-static bool is_worth_trying(const struct conv_problem *p, int axis, int length, bool specialize)
+static bool is_worth_trying(const struct conv_problem *p, int axis, int length)
 {
-    int64_t extent = p->y.extent[axis];
-    if (!has_axis(p->y.rank, axis) || length == 1)
-        return length == 1;
-    if (!specialize)
-        return length == 2 || length == 4 || length == 7 || length == 8;
-    return ceil_div(extent, ceil_div(extent, length)) == length;
+    return ceil_div(p->y.extent[axis], ceil_div(p->y.extent[axis], length)) == length;
 }
 
-static void list_patches(const struct conv_problem *p, int channels, int levels,
-                         struct choices *choices)
+/* Large patches come first, since they mostly win and so save estimating the rest. */
+static void list_fitted_patches(struct search *s, int channels)
 {
-    bool fitted = choices->specialize;
-    for (int d = 1; d <= 2; d++)
-        for (int h = 1; h <= LONGEST_PATCH && is_worth_trying(p, AXIS_D, d, fitted); h++)
-            for (int w = 1; w <= LONGEST_PATCH && is_worth_trying(p, AXIS_H, h, fitted); w++)
-                if (is_worth_trying(p, AXIS_W, w, fitted))
-                    list_cuts(p, (struct staged_config){{1, channels, d, h, w}}, levels, choices);
+    int widths[LONGEST_PATCH], count = 0;
+    for (int w = LONGEST_PATCH; w >= 1; w--)
+        if (is_worth_trying(s->p, AXIS_W, w))
+            widths[count++] = w;
+    for (int h = LONGEST_PATCH; h >= 1; h--)
+        for (int i = 0; i < count && is_worth_trying(s->p, AXIS_H, h); i++)
+            list_cuts(s, (struct staged_config){{1, channels, 1, h, widths[i]}});
+}
+
+/* With run-time sizes, a layer has one patch, and any tile is the same kernel. Odd sides keep the
+ * threads off one another's banks. */
+static void list_common_patch(struct search *s, int channels)
+{
+    const struct conv_problem *p = s->p;
+    struct staged_config c = {{1, channels, 1, 1, 1}};
+    for (int axis = (int)max64(AXIS_H, AXES - p->y.rank); axis < AXES; axis++)
+        c.patch[axis] = p->window.stride[axis] == 1 ? 7 : 4;
+    if (!count_patch(p, c.patch).registers)
+        c.patch[AXIS_H] = (c.patch[AXIS_H] + 1) / 2;
+    list_cuts(s, c);
 }
 
 static const char *list(const struct conv_problem *p, struct choices *choices)
 {
     const char *needs = choices->target->sm < 90 ? "sm_90 or later" : window_needs(p);
-    if (needs || !is_wanted(choices, memory_us(choices->target, conv_bytes(p))))
+    if (needs || !is_wanted(choices, 0.95 * memory_us(choices->target, conv_bytes(p))))
         return needs;
     if (has_twin(&p->epilogue) && p->fusion.residual.alignment < 16)
         return "a residual and an output that are aligned to 16 bytes";
-    int levels = (int)min64(dense_levels(p, &p->x), dense_levels(p, &p->y));
+    struct search s = {p, choices, (int)min64(dense_levels(p, &p->x), dense_levels(p, &p->y))};
     for (int channels = axis_at(p, 0) == AXIS_C ? view_vector(&p->y, AXIS_C) : 1; channels >= 1;
          channels /= 2)
         if (window_takes_channels(p, channels))
-            list_patches(p, channels, levels, choices);
+            (choices->specialize ? list_fitted_patches : list_common_patch)(&s, channels);
     return "an input and an output of one layout, with rows that have no gaps and fit a block";
 }
 
 static void describe(const void *config, char *text, size_t size)
 {
     const struct staged_config *c = config;
-    snprintf(text, size, "patch %dx%dx%d, channels %d, %d along axis %d", c->patch[AXIS_D],
-             c->patch[AXIS_H], c->patch[AXIS_W], c->patch[AXIS_C], c->patches, c->cut);
+    snprintf(text, size, "patch %dx%d, channels %d, %d along axis %d", c->patch[AXIS_H],
+             c->patch[AXIS_W], c->patch[AXIS_C], c->patches, c->cut);
 }
 
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)

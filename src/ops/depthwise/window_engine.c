@@ -30,8 +30,8 @@ static double l1_clocks(const struct conv_problem *p, const struct window_config
     return (double)(c->turns * lines) * patch + filter;
 }
 
-/* A little of the patches' overlap misses L1. Where pixels do not start on sectors, two warps share
- * the sector between their stores. */
+/* A little of the patches' overlap misses L1. Where pixels do not start on sectors, two warps, or
+ * two stores of one warp, share the sector between them. */
 static double memory_bytes(const struct conv_problem *p, const struct window_config *c,
                            const struct patch_counts *n)
 {
@@ -39,9 +39,10 @@ static double memory_bytes(const struct conv_problem *p, const struct window_con
     int64_t warp_bytes = 32 * size * c->tile[AXIS_C], pixel_bytes = p->y.stride[AXIS_W] * size;
     double loaded =
         (double)(n->loads * n->inputs * size) * (double)count_threads(p, c, n) * c->turns;
-    int64_t shared =
-        pixel_bytes % 32 && pixel_bytes > warp_bytes ? view_bytes(&p->y) / warp_bytes : 0;
-    return 0.92 * conv_bytes_touched(p) + 0.045 * loaded + 48 * (double)shared;
+    double shared = pixel_bytes % 32 == 0      ? 0
+                    : pixel_bytes > warp_bytes ? 48.0 / (double)warp_bytes
+                                               : 22.0 / (double)max64(pixel_bytes, 64);
+    return 0.92 * conv_bytes_touched(p) + 0.045 * loaded + shared * (double)view_bytes(&p->y);
 }
 
 static double estimate(const struct conv_problem *p, const struct window_config *c,

@@ -20,6 +20,8 @@ ptxgen_test(conv_fft DEVICE SOURCES test_fft.c LIBRARIES ${libraries})
 ptxgen_test(conv_epilogue DEVICE SHARDS 2 SOURCES test_epilogue.c LIBRARIES ${libraries})
 ptxgen_test(conv_custom DEVICE SOURCES test_custom.c LIBRARIES ${libraries})
 ptxgen_test(conv_prepared DEVICE SOURCES test_prepared.c LIBRARIES ${libraries})
+ptxgen_test(conv_padding DEVICE SOURCES test_padding.c LIBRARIES ${libraries})
+ptxgen_test(conv_depthwise DEVICE SOURCES test_depthwise.c LIBRARIES ${libraries})
 ptxgen_test(conv_invariance DEVICE SHARDS 2 SOURCES test_invariance.c networks.c
   LIBRARIES ${libraries})
 ptxgen_test(conv_bad_input SOURCES test_bad_input.c LIBRARIES ${libraries})

@@ -57,13 +57,14 @@ static void drop_axis(struct matrix_view *m, int axis)
     m->view.stride[axis] = 0;
 }
 
-/* For windows of one pixel: makes one axis of the image, or of the batch if channels are last. */
+/* For windows of one pixel: makes one axis of the image, or of the batch if channels are last. A
+ * lone column of a wider tensor stays as it is, or its width would be compiled in. */
 static void merge_pixels(struct matrix_view *m)
 {
     bool with_batch = m->view.stride[AXIS_C] == 1 && view_flat_stride(&m->view, AXIS_N);
     int first = with_batch ? AXIS_N : AXIS_D;
     int64_t stride = view_flat_stride(&m->view, first);
-    if (!stride)
+    if (!stride || stride != m->view.stride[AXIS_W])
         return;
     for (int axis = first; axis < AXIS_W; axis++) {
         if (axis == AXIS_C)
@@ -71,7 +72,6 @@ static void merge_pixels(struct matrix_view *m)
         m->view.extent[AXIS_W] = m->windows[AXIS_W] *= m->windows[axis];
         drop_axis(m, axis);
     }
-    m->view.stride[AXIS_W] = stride;
     m->view.rank = 1;
     m->form.flat = with_batch;
 }

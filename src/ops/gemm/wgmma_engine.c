@@ -1,7 +1,7 @@
 /* The engines on the warp-specialised kernel: implicit GEMM, and 1x1 as a plain GEMM, which takes
  * no workspace. */
 #include "base/util.h"
-#include "ops/conv/engine.h"
+#include "ops/conv/borders.h"
 #include "ops/gemm/wgmma_common.h"
 #include "ops/gemm/wgmma_kernel.h"
 
@@ -194,9 +194,12 @@ static const char *list_implicit(const struct conv_problem *p, struct choices *c
 {
     struct packed_problem packed;
     const char *needs = wgmma_needs(p, choices->target);
-    if (!needs && !pack_operands(p, true, choices, &packed))
+    if (needs || (needs = borders_need(p)))
+        return needs;
+    if (!pack_operands(p, true, choices, &packed))
         return "workspace to repack its operands, or channels last in multiples of 16 bytes";
-    return needs ? needs : list_tiles(&packed, choices);
+    packed.microseconds += borders_us(p, choices);
+    return list_tiles(&packed, choices);
 }
 
 static void describe(const void *config, char *text, size_t size)
@@ -228,6 +231,7 @@ static void append(const struct conv_problem *original, const void *config, stru
     step_launch(step, grid_of(p, &spec, &recipe->target), wgmma_threads(&c->tile),
                 spec.ring.barrier_offset + spec.ring.slots * RING_BARRIER_BYTES);
     step->launch.cluster = (uint32_t)c->splits;
+    append_borders(original, recipe);
 }
 
 const struct conv_engine pointwise_wgmma_engine = {
@@ -235,6 +239,6 @@ const struct conv_engine pointwise_wgmma_engine = {
     describe,          append,          .invariance = INVARIANT_ENGINE,
 };
 const struct conv_engine implicit_wgmma_engine = {
-    "implicit_wgmma", PTX_CONV_IMPLICIT_GEMM,         list_implicit, describe,
-    append,           .invariance = INVARIANT_ENGINE,
+    "implicit_wgmma",        PTX_CONV_IMPLICIT_GEMM,         list_implicit, describe, append,
+    .takes_pad_modes = true, .invariance = INVARIANT_ENGINE,
 };

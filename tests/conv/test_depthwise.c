@@ -1,0 +1,70 @@
+/* The depthwise engines that move tiles with the TMA unit, at the edges of those tiles. */
+#include "conv/problems.h"
+
+static ptx_conv_desc layer(const char *engine, int64_t batch, int64_t channels, ptx_dims in,
+                           int64_t taps)
+{
+    ptx_conv_desc desc = same_problem(batch, channels, in, channels, taps);
+    desc.groups = channels;
+    desc.dtype = PTX_F16;
+    desc.engine = engine;
+    desc.flags = PTX_CONV_BIAS;
+    return desc;
+}
+
+static void runs_may_start_anywhere_in_a_vector(void **state)
+{
+    ptx_conv_desc desc = layer("depthwise_staged", 3, 5, ptx_dims2(9, 3), 3);
+    (void)state;
+    for (desc.alignment = 2; desc.alignment <= 16; desc.alignment *= 2)
+        assert_right_on_hopper(desc, 2, CHECK_SMALL_INTEGERS);
+}
+
+static void runs_may_be_shorter_than_a_vector(void **state)
+{
+    (void)state;
+    for (int length = 1; length <= 9; length += 2)
+        assert_right_on_hopper(layer("depthwise_staged", 1, 2, ptx_dims1(length), 3), 2,
+                               CHECK_SMALL_INTEGERS);
+}
+
+static void a_run_that_is_all_padding_is_empty(void **state)
+{
+    ptx_conv_desc desc = layer("depthwise_staged", 1, 58, ptx_dims2(2, 7), 3);
+    (void)state;
+    desc.layout = PTX_NHWC;
+    desc.pad_lo = desc.pad_hi = ptx_dims2(12, 1);
+    assert_right_on_hopper(desc, 2, CHECK_SMALL_INTEGERS);
+}
+
+/* With one SM, a block goes round its two buffers several times. */
+static void pairs_take_turns_at_their_buffers(void **state)
+{
+    ptx_conv_desc desc = layer("depthwise_paired", 1, 8, ptx_dims1(6000), 5);
+    (void)state;
+    desc.layout = PTX_NHWC;
+    assert_right_on_hopper(desc, 1, CHECK_SMALL_INTEGERS);
+    desc.flags |= PTX_CONV_RESIDUAL;
+    assert_right_on_hopper(desc, 1, CHECK_SMALL_INTEGERS);
+}
+
+static void a_slab_of_pairs_may_overhang_the_channels(void **state)
+{
+    ptx_conv_desc desc = layer("depthwise_paired", 3, 24, ptx_dims2(5, 7), 3);
+    (void)state;
+    desc.layout = PTX_NHWC;
+    desc.flags |= PTX_CONV_SPECIALIZE;
+    assert_right_on_hopper(desc, 2, CHECK_SMALL_INTEGERS);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        device_test(runs_may_start_anywhere_in_a_vector),
+        device_test(runs_may_be_shorter_than_a_vector),
+        device_test(a_run_that_is_all_padding_is_empty),
+        device_test(pairs_take_turns_at_their_buffers),
+        device_test(a_slab_of_pairs_may_overhang_the_channels),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

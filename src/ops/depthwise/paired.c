@@ -20,7 +20,7 @@
 
 enum {
     PAIRS = PAIRED_CHANNELS / 2,
-    HALVES = 2,        /* a thread's patches in a job */
+    HALVES = 2,        /* a thread's patches */
     CHUNK_BYTES = 16,  /* that swizzling moves */
     SWIZZLE_SHIFT = 3, /* it takes the number of a 128-byte line to the number of a chunk */
     SWIZZLE_PIXELS = 8 /* after which it repeats */
@@ -37,7 +37,7 @@ struct paired_kernel {
     const struct paired_spec *s;
     const struct signature *args;
     ptx_val quad, column; /* lane / 4 and lane % 4 */
-    ptx_val team, chunk;  /* the warp's, and which 16 bytes of a pixel it has */
+    ptx_val chunk;        /* which 16 bytes of a pixel the warp has */
     ptx_val slab_start;
     ptx_val bands[PAIRED_MAX_BLOCKS][PAIRS];
     struct channel_terms terms[PAIRED_CHANNELS];
@@ -145,7 +145,7 @@ static void fetch(const struct paired_kernel *k, enum barrier what, ptx_val tile
     ptx_end_if(b);
 }
 
-/* ---- A job ---- */
+/* ---- The products ---- */
 
 /* Rows of the product that have no patch repeat the last one. */
 static struct own_patch locate_patch(const struct paired_kernel *k, ptx_val index)
@@ -154,7 +154,7 @@ static struct own_patch locate_patch(const struct paired_kernel *k, ptx_val inde
     const struct paired_config *c = &k->s->config;
     int count = paired_patches(c);
     struct own_patch patch = {.exists = ptx_bool(true)};
-    if (count % PAIRED_PATCHES) {
+    if (count < PAIRED_PATCHES) {
         patch.exists = ptx_lt(b, index, ptx_int(count));
         index = ptx_min(b, index, ptx_int(count - 1));
     }
@@ -245,13 +245,10 @@ static void write_row(const struct paired_kernel *k, int row, int half)
 }
 
 /* Outputs are written only at the end, since the assembler moves no load ahead of a store. */
-static void run_job(struct paired_kernel *k, ptx_val first)
+static void compute_tile(struct paired_kernel *k)
 {
     ptx_builder *b = k->b;
     const struct paired_spec *s = k->s;
-    for (int half = 0; half < HALVES; half++)
-        k->patches[half] = locate_patch(
-            k, ptx_add(b, ptx_add(b, first, k->quad), ptx_int(half * PAIRED_PATCHES / HALVES)));
     for (int i = 0; i < s->config.rows * PAIRS * 4; i++)
         k->sums[i / 4 / PAIRS][i / 4 % PAIRS][i % 4] = ptx_var_new(b, ptx_f32(0));
     for (int row = 0; row < window_span(&s->window, AXIS_H, s->config.rows); row++)
@@ -263,21 +260,11 @@ static void run_job(struct paired_kernel *k, ptx_val first)
 
 /* ---- The walk ---- */
 
-static void compute_tile(struct paired_kernel *k, ptx_val parity)
+static void await_tile(const struct paired_kernel *k, ptx_val parity)
 {
-    ptx_builder *b = k->b;
-    const struct paired_config *c = &k->s->config;
-    ptx_val first = ptx_mul(b, k->team, ptx_int(PAIRED_PATCHES));
-    bool loops = paired_patches(c) > c->teams * PAIRED_PATCHES;
-    ptx_mbarrier_wait(b, barrier_of(k, INPUT_LANDED, k->buffer), parity);
+    ptx_mbarrier_wait(k->b, barrier_of(k, INPUT_LANDED, k->buffer), parity);
     if (has_twin(&k->s->epilogue))
-        ptx_mbarrier_wait(b, barrier_of(k, TWIN_LANDED, k->buffer), parity);
-    if (loops)
-        ptx_for(b, &first, first, ptx_int(paired_patches(c)),
-                ptx_int((int64_t)c->teams * PAIRED_PATCHES));
-    run_job(k, first);
-    if (loops)
-        ptx_end_for(b);
+        ptx_mbarrier_wait(k->b, barrier_of(k, TWIN_LANDED, k->buffer), parity);
 }
 
 static void if_first_thread(ptx_builder *b)
@@ -324,11 +311,13 @@ static void start_walk(const struct paired_kernel *k, ptx_val tile)
 void generate_paired(ptx_builder *b, const void *spec, const struct signature *args)
 {
     const struct paired_spec *s = spec;
-    struct paired_kernel k = {b, s, args, .quad = ptx_lane_id(b), .team = ptx_warp_index(b)};
+    struct paired_kernel k = {b, s, args, .quad = ptx_lane_id(b), .chunk = ptx_warp_index(b)};
     ptx_val first = ptx_block_id(b, 0), tile;
     ptx_launch_bounds(b, paired_threads(&s->config), 1);
     k.column = split_by(b, &k.quad, PAIRED_COLUMNS);
-    k.chunk = split_by(b, &k.team, s->config.patches[AXIS_C]);
+    for (int half = 0; half < HALVES; half++)
+        k.patches[half] =
+            locate_patch(&k, ptx_add(b, k.quad, ptx_int(half * PAIRED_PATCHES / HALVES)));
     k.slab_start = ptx_mul(b, split_by(b, &first, s->slabs), ptx_int(s->out.extent[AXIS_C]));
     start_walk(&k, first);
     ptx_section(b, "load the bands");
@@ -341,7 +330,8 @@ void generate_paired(ptx_builder *b, const void *spec, const struct signature *a
     k.buffer = split_by(b, &laps, PAIRED_BUFFERS);
     locate_tile(&k, tile, k.origin);
     ptx_section(b, "compute the tile");
-    compute_tile(&k, ptx_and(b, laps, ptx_int(1)));
+    await_tile(&k, ptx_and(b, laps, ptx_int(1)));
+    compute_tile(&k);
     ptx_section(b, "store it, and fetch another");
     hand_over(&k, tile);
     ptx_end_for(b);

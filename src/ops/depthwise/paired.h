@@ -7,8 +7,8 @@
 enum {
     PAIRED_CHANNELS = 8, /* of a warp: 16 bytes of a pixel */
     PAIRED_COLUMNS = 4,  /* of a patch, and of a block of the band */
-    PAIRED_PATCHES = 16, /* of a job */
-    PAIRED_MAX_ROWS = 8,
+    PAIRED_PATCHES = 16, /* of a tile, at most */
+    PAIRED_MAX_ROWS = 5,
     PAIRED_MAX_BLOCKS = 32, /* in the bands of all the filter's rows */
     PAIRED_BUFFERS = 2,
     PAIRED_BARRIER_BYTES = 2 * PAIRED_BUFFERS * 8,
@@ -17,7 +17,6 @@ enum {
 struct paired_config {
     int32_t rows;          /* of a patch */
     int32_t patches[AXES]; /* in a tile; along C, the warps side by side */
-    int32_t teams;         /* of such warps, which take turns at the tile's jobs */
 };
 
 /* Buffers for a tile's pixels, each of which is a swizzled row of channels. */
@@ -44,7 +43,7 @@ static inline int paired_patches(const struct paired_config *c)
 
 static inline int paired_threads(const struct paired_config *c)
 {
-    return 32 * c->patches[AXIS_C] * c->teams;
+    return 32 * c->patches[AXIS_C];
 }
 
 static inline int pixel_box_row_bytes(const struct pixel_box *box)

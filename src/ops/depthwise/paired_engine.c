@@ -9,7 +9,7 @@
 enum {
     LONGEST_BOX = 256,    /* that the TMA unit takes, along any axis */
     BOX_ALIGNMENT = 1024, /* after which every swizzle repeats */
-    MAX_PRODUCTS = 500,   /* unrolled in one job, which bounds the compile time */
+    MAX_PRODUCTS = 500,   /* unrolled in one tile, which bounds the compile time */
     MAX_TILES = 1 << 30,  /* of all slabs together */
     MOST_WARPS = 8,
 };
@@ -95,30 +95,28 @@ static double tile_clocks(const struct paired_spec *s)
 {
     const struct paired_config *c = &s->config;
     const struct window *window = &s->window;
-    double jobs = (double)(round_up(ceil_div(paired_patches(c), PAIRED_PATCHES), c->teams) *
-                           c->patches[AXIS_C]);
+    double warps = c->patches[AXIS_C];
     int64_t rows =
         min64(window_span(window, AXIS_H, c->rows), (int64_t)c->rows * window->taps[AXIS_H]);
     double conflicts = window->stride[AXIS_W] % 2 ? 1 : 2;
     double accesses = 2 * ((double)(rows * s->blocks) * conflicts + c->rows);
     double pixels = pixel_box_pixels(&s->in) + pixel_box_pixels(&s->out);
     double row_bytes = pixel_box_row_bytes(&s->in);
-    double shared = 4 * jobs * accesses + pixels * row_bytes / 128;
-    return overlapped(overlapped(1.6 * jobs * count_products(s), shared),
-                      pixels * (1 + row_bytes / 128));
+    double shared = 4 * warps * accesses + pixels * row_bytes / 128;
+    return overlapped(overlapped(warps * count_products(s), 0.95 * shared), 1.4 * pixels);
 }
 
+/* Where pixels do not start on sectors, two blocks share the sector between their slabs. */
 static double estimate(const struct conv_problem *p, const struct paired_spec *s,
                        const ptx_target *target)
 {
-    int64_t walkers = count_walkers(p, s, target),
-            sharing = ceil_div(walkers * s->slabs, target->sm_count);
-    double turns = (double)ceil_div(count_tiles(p, s), walkers), clocks = tile_clocks(s);
-    double warps =
-        (double)min64(sharing, count_resident(s, target)) * paired_threads(&s->config) / 32;
-    double busy = turns * (double)sharing * clocks * (1 + 1.5 / warps);
-    return 2.0 + clocks / CLOCKS_PER_US +
-           overlapped(busy / CLOCKS_PER_US, memory_us(target, conv_bytes(p)));
+    int64_t walkers = count_walkers(p, s, target);
+    double tiles = (double)(ceil_div(count_tiles(p, s), walkers) *
+                            ceil_div(walkers * s->slabs, target->sm_count));
+    double each_us = tile_clocks(s) / CLOCKS_PER_US;
+    double shared = p->y.stride[AXIS_W] % 16 ? 30.0 / pixel_box_row_bytes(&s->out) : 0;
+    double bytes = 1.03 * conv_bytes(p) + shared * (double)view_bytes(&p->y);
+    return 1.8 + each_us + overlapped(tiles * each_us, memory_us(target, bytes));
 }
 
 /* ---- The search ---- */
@@ -149,41 +147,32 @@ static int32_t balanced_patches(const struct search *s, int axis, int length, in
     return 1 << floor_log2((uint64_t)min64(most, 2 * needed - 1));
 }
 
-/* Spreads at most `count` patches over a tile, in rows of a few lengths. */
-static void try_tiles(struct search *s, int count)
+/* Spreads the patches over a tile, in rows of at most `across`. */
+static void try_tile(struct search *s, int rows, int across)
 {
-    int32_t *patches = s->config.patches, previous = 0;
-    for (int most = count; most >= 2; most /= 2) {
-        patches[AXIS_W] = balanced_patches(s, AXIS_W, PAIRED_COLUMNS, most);
-        if (patches[AXIS_W] == previous)
-            continue;
-        previous = patches[AXIS_W];
-        patches[AXIS_H] = balanced_patches(s, AXIS_H, s->config.rows, count / previous);
-        patches[AXIS_N] = balanced_patches(s, AXIS_N, 1, count / previous / patches[AXIS_H]);
-        if (paired_patches(&s->config) > (s->config.teams - 1) * PAIRED_PATCHES)
-            consider(s);
-    }
+    int32_t *patches = s->config.patches, left = PAIRED_PATCHES;
+    s->config.rows = rows;
+    left /= patches[AXIS_W] = balanced_patches(s, AXIS_W, PAIRED_COLUMNS, across);
+    left /= patches[AXIS_H] = balanced_patches(s, AXIS_H, rows, left);
+    patches[AXIS_N] = balanced_patches(s, AXIS_N, 1, left);
+    consider(s);
 }
 
-/* Taller patches load less for each output, so a single row is worth trying only for a signal. */
-static bool is_worth_trying(const struct search *s, int rows)
+/* With run-time sizes, an image's tiles are square. */
+static void try_tiles(struct search *s)
 {
     int64_t height = s->p->y.extent[AXIS_H];
-    if (height == 1 || rows == 1)
-        return height == rows;
-    return s->choices->specialize ? ceil_div(height, ceil_div(height, rows)) == rows
-                                  : rows == 4 || rows == 7;
-}
-
-static void try_patches(struct search *s)
-{
-    struct paired_config *c = &s->config;
-    int most_jobs = s->p->y.extent[AXIS_H] == 1 ? 4 : 2;
-    for (c->rows = 1; c->rows <= PAIRED_MAX_ROWS; c->rows++)
-        for (int jobs = 1; jobs <= most_jobs && is_worth_trying(s, c->rows); jobs *= 2) {
-            c->teams = (int32_t)min64(jobs, MOST_WARPS / c->patches[AXIS_C]);
-            try_tiles(s, jobs * PAIRED_PATCHES);
-        }
+    if (height == 1) {
+        try_tile(s, 1, PAIRED_PATCHES);
+    } else if (!s->choices->specialize) {
+        try_tile(s, PAIRED_COLUMNS, PAIRED_PATCHES / PAIRED_COLUMNS);
+    } else {
+        for (int rows = PAIRED_MAX_ROWS; rows >= 2; rows--)
+            for (int across = 2;
+                 across < PAIRED_PATCHES && ceil_div(height, ceil_div(height, rows)) == rows;
+                 across *= 2)
+                try_tile(s, rows, across);
+    }
 }
 
 static const char *needs(const struct conv_problem *p, const ptx_target *target)
@@ -209,8 +198,9 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     struct search s = {p, choices, {.patches[AXIS_D] = 1}};
     for (int warps = MOST_WARPS; warps >= 2; warps /= 2) {
         s.config.patches[AXIS_C] = warps;
-        if (warps == 2 || (int64_t)warps * PAIRED_CHANNELS < 2 * p->groups)
-            try_patches(&s);
+        int64_t channels = (int64_t)warps * PAIRED_CHANNELS;
+        if (warps == 2 ? channels >= p->groups : channels < 2 * p->groups)
+            try_tiles(&s);
     }
     return NULL;
 }
@@ -219,9 +209,8 @@ static void describe(const void *config, char *text, size_t size)
 {
     const struct paired_config *c = config;
     const int32_t *patches = c->patches;
-    snprintf(text, size, "%dx%dx%d patches of %dx%d, channels %d, teams %d", patches[AXIS_N],
-             patches[AXIS_H], patches[AXIS_W], c->rows, PAIRED_COLUMNS,
-             patches[AXIS_C] * PAIRED_CHANNELS, c->teams);
+    snprintf(text, size, "%dx%dx%d patches of %dx%d, channels %d", patches[AXIS_N], patches[AXIS_H],
+             patches[AXIS_W], c->rows, PAIRED_COLUMNS, patches[AXIS_C] * PAIRED_CHANNELS);
 }
 
 static ptx_tensor_map_desc map_of(const struct view *view, const struct pixel_box *box)

@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-enum { WARP = 32, BANKS = 32, LONGEST_PATCH = 20 };
+enum { WARP = 32, BANKS = 32, LONGEST_PATCH = 20, LONGEST_COMMON_CODE = 1250 };
 
 struct staged_config {
     int32_t patch[AXES];
@@ -117,7 +117,7 @@ struct search {
 
 static double count_instructions(const struct search *s)
 {
-    return (s->choices->specialize ? 1.12 : 1.44) * s->n.issued + (double)s->n.weights;
+    return (s->choices->specialize ? 1.08 : 1.44) * s->n.issued + (double)s->n.weights;
 }
 
 /* `moved` counts the rows that two tiles share twice. */
@@ -229,7 +229,8 @@ static void list_common_patch(struct search *s, int channels)
     struct staged_config c = {{1, channels, 1, 1, 1}};
     for (int axis = (int)max64(AXIS_H, AXES - p->y.rank); axis < AXES; axis++)
         c.patch[axis] = p->window.stride[axis] == 1 ? 7 : 4;
-    if (!count_patch(p, c.patch).registers)
+    struct patch_counts n = count_patch(p, c.patch);
+    if (!n.registers || n.issued > LONGEST_COMMON_CODE)
         c.patch[AXIS_H] = (c.patch[AXIS_H] + 1) / 2;
     list_cuts(s, c);
 }

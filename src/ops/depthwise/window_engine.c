@@ -41,7 +41,8 @@ static double memory_bytes(const struct conv_problem *p, const struct window_con
         (double)(n->loads * n->inputs * size) * (double)count_threads(p, c, n) * c->turns;
     double shared = pixel_bytes % 32 == 0      ? 0
                     : pixel_bytes > warp_bytes ? 48.0 / (double)warp_bytes
-                                               : 22.0 / (double)max64(pixel_bytes, 64);
+                    : c->tile[AXIS_W] > 1      ? 0.125
+                                               : 0;
     return 0.92 * conv_bytes_touched(p) + 0.045 * loaded + shared * (double)view_bytes(&p->y);
 }
 

@@ -116,8 +116,8 @@ static void add_tensor(struct step *step, const char *name, const struct view *v
         bool inner = view->stride[axis] == 1 || (axis == AXIS_W && view->stride[AXIS_C] == 1);
         (known || axis == AXIS_C ? step_constant : step_size)(step, field(name, "", axis).text,
                                                               PTX_U32, view->extent[axis]);
-        (known || inner ? step_constant : step_size)(step, field(name, "stride_", axis).text,
-                                                     offsets, view->stride[axis]);
+        (known || inner || !view->stride[axis] ? step_constant : step_size)(
+            step, field(name, "stride_", axis).text, offsets, view->stride[axis]);
     }
 }
 

@@ -91,8 +91,11 @@ double writer_clocks(const struct writer *writer, const struct wgmma_tile *tile)
                   : writer->pixel_vector > 1        ? 18.0
                                                     : 13.0;
     double trips = has_twin(&writer->epilogue) ? 2 : 1;
-    return 180.0 + trips * (bytes * tile->consumers / rate +
-                            bytes / (double)max64(chunk_bytes(writer), 1024) * 95.0);
+    /* Channels on the columns each take a load of their terms. */
+    int loaded = tile->channels_on_rows ? 0 : tile->consumers * tile->blocks * tile->columns;
+    return 180.0 + 0.5 * loaded * channel_term_count(&writer->epilogue) +
+           trips * (bytes * tile->consumers / rate +
+                    bytes / (double)max64(chunk_bytes(writer), 1024) * 95.0);
 }
 
 static ptx_tensor_map_desc pixel_map(const struct conv_problem *p, const struct writer *writer)

@@ -67,8 +67,9 @@ static inline bool drains_by_tma(const struct writer *writer)
 /* What a consumer needs besides its sums. */
 static inline int writer_registers(const struct writer *writer)
 {
-    int held = has_twin(&writer->epilogue) ? 16 : 0;
-    return drains_by_tma(writer) ? 32 : held + (writer->drain == DRAIN_SUMS ? 48 : 40);
+    int own = drains_by_tma(writer) ? 32 : writer->drain == DRAIN_SUMS ? 48 : 40;
+    int twin = has_twin(&writer->epilogue) && !drains_by_tma(writer) ? 16 : 0;
+    return own + twin + (needs_coordinates(&writer->epilogue) ? 24 : 0);
 }
 
 /* A consumer's state while it generates. */

@@ -32,8 +32,7 @@ static inline bool loads_twin_by_tma(const struct writer *writer)
 
 struct chunk {
     const struct tile_origin *origin;
-    const ptx_var *sums; /* of its first column */
-    int columns;
+    int first_sum, columns;
     struct corner corner;
     ptx_val pixel, channel; /* of its corner, in the output's group */
     ptx_val turn;

@@ -146,24 +146,25 @@ static ptx_val twin_pair(const struct writer_state *w, const struct chunk *chunk
     return ptx_bitcast(b, ptx_lane(b, matrices, pair % 4), ptx_vec(type, 2));
 }
 
-static ptx_val finish_pair(const struct writer_state *w, const struct chunk *chunk, int pair)
+static ptx_val finish_pair(const struct writer_state *w, const struct chunk *chunk,
+                           const ptx_var *sums, int pair)
 {
     struct neighbours n = neighbours_at(w, chunk->corner, 2 * pair, 2);
     for (int e = 0; e < 2; e++)
-        n.sums[e] = ptx_get(w->b, chunk->sums[2 * pair + e]);
+        n.sums[e] = ptx_get(w->b, sums[chunk->first_sum + 2 * pair + e]);
     if (has_twin(&w->writer->epilogue))
         n.twin = twin_pair(w, chunk, pair);
     return finish_neighbours(w, chunk->origin, &n);
 }
 
-static void stage_pairs(const struct writer_state *w, const struct chunk *chunk, int first,
-                        int count)
+static void stage_pairs(const struct writer_state *w, const struct chunk *chunk,
+                        const ptx_var *sums, int first, int count)
 {
     ptx_builder *b = w->b;
     ptx_val pairs[PAIRS_AT_ONCE];
     bool is_float = w->writer->epilogue.type == PTX_F32;
     for (int i = 0; i < count; i++)
-        pairs[i] = finish_pair(w, chunk, first + i);
+        pairs[i] = finish_pair(w, chunk, sums, first + i);
     for (int i = 0; is_float && i < count; i++)
         ptx_store(b, float_pair(w, chunk, first + i), pairs[i]);
     for (int i = 0; !is_float && i < count; i += 4) {
@@ -174,11 +175,11 @@ static void stage_pairs(const struct writer_state *w, const struct chunk *chunk,
 }
 
 /* No load from shared memory passes a store, which bounds the registers of terms and twins. */
-static void fill_chunk(const struct writer_state *w, const struct chunk *chunk)
+static void fill_chunk(const struct writer_state *w, const struct chunk *chunk, const ptx_var *sums)
 {
     int count = chunk->columns / 4;
     for (int first = 0; first < count; first += PAIRS_AT_ONCE)
-        stage_pairs(w, chunk, first, (int)min64(count - first, PAIRS_AT_ONCE));
+        stage_pairs(w, chunk, sums, first, (int)min64(count - first, PAIRS_AT_ONCE));
 }
 
 static int count_chunks(const struct writer_state *w)
@@ -188,7 +189,7 @@ static int count_chunks(const struct writer_state *w)
 
 /* Transposed, a last short chunk moves back and writes some outputs twice. */
 static struct chunk chunk_of(const struct writer_state *w, const struct tile_origin *origin,
-                             const ptx_var *sums, int index)
+                             int index)
 {
     ptx_builder *b = w->b;
     int columns = w->tile->columns, width = chunk_columns(w->writer, w->tile);
@@ -202,7 +203,7 @@ static struct chunk chunk_of(const struct writer_state *w, const struct tile_ori
     ptx_val turn = ptx_add(b, ptx_get(b, w->turn), ptx_int(index));
     return (struct chunk){
         origin,
-        sums ? sums + (block * columns + first) / 2 : NULL,
+        (block * columns + first) / 2,
         (int)min64(width, columns - first),
         corner,
         .pixel = ptx_add(b, origin->pixel, on_rows ? corner.column : corner.row),
@@ -222,19 +223,19 @@ static void write_chunks(const struct writer_state *w, const struct tile_origin 
          by_threads = has_twin(&w->writer->epilogue) && !by_tma;
     struct held_twin held;
     if (by_threads)
-        fetch_twin(w, chunk_of(w, origin, sums, 0), &held);
+        fetch_twin(w, chunk_of(w, origin, 0), &held);
     for (int i = 0; i < count; i++) {
-        struct chunk chunk = chunk_of(w, origin, sums, i);
+        struct chunk chunk = chunk_of(w, origin, i);
         if (by_tma)
             await_twin(w, &chunk);
         if (by_threads)
             land_twin(w, &chunk, &held);
-        fill_chunk(w, &chunk);
+        fill_chunk(w, &chunk, sums);
         if (by_threads && i + 1 < count)
-            fetch_twin(w, chunk_of(w, origin, sums, i + 1), &held);
+            fetch_twin(w, chunk_of(w, origin, i + 1), &held);
         drain_chunk(w, &chunk);
         if (by_tma && i + WRITER_BUFFERS < count)
-            request_twin(w, chunk_of(w, origin, sums, i + WRITER_BUFFERS));
+            request_twin(w, chunk_of(w, origin, i + WRITER_BUFFERS));
     }
     ptx_set(w->b, w->turn, ptx_add(w->b, ptx_get(w->b, w->turn), ptx_int(count)));
 }
@@ -293,7 +294,7 @@ void prepare_tile(const struct writer_state *w, const struct tile_origin *origin
 {
     int requested = loads_twin_by_tma(w->writer) ? (int)min64(count_chunks(w), WRITER_BUFFERS) : 0;
     for (int i = 0; i < requested; i++)
-        request_twin(w, chunk_of(w, origin, NULL, i));
+        request_twin(w, chunk_of(w, origin, i));
     if (has_twin(&w->writer->epilogue) && (!requested || requested < count_chunks(w)))
         prefetch_twin(w, origin);
     if (channel_term_count(&w->writer->epilogue))

@@ -12,11 +12,12 @@
 #include <float.h>
 #include <stdlib.h>
 
-enum { THREADS = 256, IN_FLIGHT = 8, MAX_RUN = 4, MAX_BLOCKS = 1 << 22 };
+enum { THREADS = 256, IN_FLIGHT = 8, MAX_RUN = 4, LINE_COLUMNS = 8, MAX_BLOCKS = 1 << 22 };
 
 struct reduce_spec {
     struct epilogue epilogue;
-    int32_t order[AXES];    /* neighbouring columns differ along order[0], and so on */
+    int32_t beside;         /* this many neighbouring threads have neighbours in the parts */
+    int32_t order[AXES];    /* the next such row of columns differs along order[0], and so on */
     int32_t run_axis, run;  /* a column is `run` elements along this axis */
     int32_t stored;         /* elements in each store */
     int32_t ways, no_parts; /* `ways` threads share a column: 1, 8 or 64 */
@@ -34,9 +35,11 @@ struct reduce_kernel {
 static void locate_column(struct reduce_kernel *k, ptx_val index)
 {
     const struct reduce_spec *s = k->s;
+    ptx_val in_row = split_by(k->b, &index, s->beside);
     for (int i = 0; i < AXES; i++)
         k->at[s->order[i]] = split_by(k->b, &index, s->columns[s->order[i]]);
-    k->at[s->run_axis] = ptx_mul(k->b, k->at[s->run_axis], ptx_int(s->run));
+    ptx_val column = ptx_mad(k->b, k->at[s->run_axis], ptx_int(s->beside), in_row);
+    k->at[s->run_axis] = ptx_mul(k->b, column, ptx_int(s->run));
 }
 
 static void add_vector(struct reduce_kernel *k, ptx_val vector)
@@ -198,7 +201,7 @@ static void choose_ways(struct reduction *r, int64_t count, const ptx_target *ta
     }
 }
 
-/* If the two disagree, threads follow the parts where those are many, and w where they are few. */
+/* If the two disagree, threads follow the parts for a line of the cache, and then w. */
 static struct reduction arrange(const struct conv_problem *p, const struct partial_filters *parts,
                                 const ptx_target *target)
 {
@@ -213,8 +216,9 @@ static struct reduction arrange(const struct conv_problem *p, const struct parti
         s->columns[axis] = (int32_t)r.w.extent[axis] / (axis == s->run_axis ? s->run : 1);
     r.columns = view_elements(&r.w) / s->run;
     choose_ways(&r, parts->count, target);
-    if (s->ways == 1)
-        sort_axes(&r.w, s->order);
+    s->beside = (int32_t)lowest_bit(s->columns[s->run_axis] | LINE_COLUMNS);
+    s->columns[s->run_axis] /= s->beside;
+    sort_axes(&r.w, s->order);
     return r;
 }
 

@@ -173,6 +173,11 @@ PTX_API ptx_status ptx_conv_plan_for(const ptx_target *target, const ptx_conv_de
 PTX_API ptx_status ptx_conv_run(ptx_handle *handle, const ptx_conv_desc *desc,
                                 const ptx_buffers *buffers, void *stream);
 
+/* Lists the algorithms that the descriptor allows, each once and the best first, starting with the
+ * one that a plan takes. Writes up to `capacity` of them, and how many exist to `*count`. */
+PTX_API ptx_status ptx_conv_algorithms(const ptx_target *target, const ptx_conv_desc *desc,
+                                       uint32_t *algorithms, int capacity, int *count);
+
 /* Lists every engine and config that the descriptor allows, starting with the one that a plan
  * takes. Writes up to `capacity` entries of `size` bytes each, and how many exist to `*count`. */
 PTX_API ptx_status ptx_conv_candidates(const ptx_target *target, const ptx_conv_desc *desc,

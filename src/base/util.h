@@ -66,6 +66,11 @@ static inline int floor_log2(uint64_t n)
     return 63 - __builtin_clzll(n);
 }
 
+static inline int64_t next_power_of_two(int64_t n)
+{
+    return n > 1 ? INT64_C(2) << floor_log2((uint64_t)n - 1) : 1;
+}
+
 #define HASH_START UINT64_C(0xcbf29ce484222325)
 
 /* Continues a 64-bit hash, which starts at HASH_START. It is the same on every machine. */

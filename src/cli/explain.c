@@ -77,6 +77,18 @@ static ptx_status print_problem(const struct job *job, const struct cli_case *it
     return PTX_OK;
 }
 
+static ptx_status print_algorithms(const struct job *job, const ptx_conv_desc *desc)
+{
+    uint32_t algorithms[PTX_CONV_FFT];
+    int count;
+    CHECK_TRY(ptx_conv_algorithms(&job->target, desc, algorithms, PTX_CONV_FFT, &count));
+    fputs("algorithms that apply:", stdout);
+    for (int i = 0; i < count; i++)
+        printf(" %s", ptx_conv_algorithm_name((int)algorithms[i]));
+    putchar('\n');
+    return PTX_OK;
+}
+
 static ptx_status print_candidates(const struct job *job, const struct cli_case *item,
                                    const ptx_plan_info *info)
 {
@@ -100,6 +112,8 @@ static ptx_status print_plan(const struct job *job, const struct cli_case *item,
     printf("algorithm: %s\nengine: %s (%s)\nwhy: %s\n", info.algorithm, info.engine, info.config,
            info.reason);
     CHECK_TRY(print_problem(job, item, &info));
+    if (item->kind == OPERATOR_CONV)
+        CHECK_TRY(print_algorithms(job, &item->conv));
     CHECK_TRY(print_candidates(job, item, &info));
     for (int i = 0; i < info.kernel_count; i++) {
         ptx_plan_kernel_info kernel;

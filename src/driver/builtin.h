@@ -30,6 +30,9 @@ struct workload {
 
 ptx_status time_workload(ptx_handle *handle, const struct workload *work, double *microseconds);
 
+/* Where planning may keep what it has worked out for the handle's target. NULL for no handle. */
+struct memo *handle_memo(const ptx_handle *handle);
+
 /* Takes a reference, which ptx_handle_destroy gives up. */
 void handle_retain(ptx_handle *handle);
 

@@ -44,6 +44,8 @@ static ptx_status attach_device(ptx_handle *handle, const struct settings *setti
     TRY(choose_target(&handle->target, &handle->context.facts, settings->sm));
     handle_log(handle, "generating sm_%d code for %s", handle->target.sm,
                handle->context.facts.name);
+    if (!(handle->memo = memo_create()))
+        return FAIL(PTX_ERROR_NO_MEMORY, "out of memory for a handle");
     return tunings_open(settings->tuning_file, handle->context.facts.name, &handle->target,
                         &handle->tunings);
 }
@@ -103,6 +105,7 @@ void ptx_handle_destroy(ptx_handle *handle)
         return;
     unload_kernels(handle);
     context_close(&handle->context);
+    memo_destroy(handle->memo);
     tunings_close(handle->tunings);
     free(handle);
 }
@@ -110,6 +113,11 @@ void ptx_handle_destroy(ptx_handle *handle)
 const ptx_target *ptx_handle_target(const ptx_handle *handle)
 {
     return handle ? &handle->target : NULL;
+}
+
+struct memo *handle_memo(const ptx_handle *handle)
+{
+    return handle ? handle->memo : NULL;
 }
 
 struct tunings *handle_tunings(const ptx_handle *handle)

@@ -1,7 +1,9 @@
-/* What a handle holds. Only its reference count, its cache and its tuning results ever change. */
+/* What a handle holds. Only its reference count, its cache, its memo and its tuning results change.
+ */
 #ifndef PTXGEN_DRIVER_HANDLE_H
 #define PTXGEN_DRIVER_HANDLE_H
 
+#include "base/memo.h"
 #include "driver/cache.h"
 #include "driver/context.h"
 #include "driver/tunings.h"
@@ -14,6 +16,7 @@ struct ptx_handle {
     ptx_target target;
     struct cache cache;
     struct tunings *tunings;
+    struct memo *memo;
     bool log, use_linker;
     char dump_dir[]; /* "": no dumps */
 };

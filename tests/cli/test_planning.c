@@ -26,13 +26,14 @@ static void emit_prints_the_ptx_that_the_library_makes(void **state)
     desc.in_channels = desc.out_channels = 8;
     desc.in = ptx_dims2(9, 9);
     desc.filter = ptx_dims2(3, 3);
+    desc.algorithm = PTX_CONV_DIRECT;
     ptx_target target;
     ptx_plan *plan;
     char *ptx;
     assert_int_equal(ptx_target_init(&target, sizeof target, 80), PTX_OK);
     assert_int_equal(ptx_conv_plan_for(&target, &desc, &plan), PTX_OK);
     assert_int_equal(ptx_plan_get_ptx(plan, 0, &ptx), PTX_OK);
-    assert_string_equal(output_of("emit " SMALL " --sm 80"), ptx);
+    assert_string_equal(output_of("emit " SMALL " --sm 80 --algo direct"), ptx);
     free(ptx);
     ptx_plan_destroy(plan);
 }

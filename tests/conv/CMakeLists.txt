@@ -24,6 +24,7 @@ ptxgen_test(conv_padding DEVICE SOURCES test_padding.c LIBRARIES ${libraries})
 ptxgen_test(conv_depthwise DEVICE SOURCES test_depthwise.c LIBRARIES ${libraries})
 ptxgen_test(conv_invariance DEVICE SHARDS 2 SOURCES test_invariance.c networks.c
   LIBRARIES ${libraries})
+ptxgen_test(conv_selection DEVICE SOURCES test_selection.c LIBRARIES ${libraries})
 ptxgen_test(conv_bad_input SOURCES test_bad_input.c LIBRARIES ${libraries})
-ptxgen_test(conv_networks SOURCES test_networks.c networks.c LIBRARIES ${libraries})
+ptxgen_test(conv_networks SHARDS 2 SOURCES test_networks.c networks.c LIBRARIES ${libraries})
 ptxgen_test(conv_ptxas SHARDS 2 SOURCES test_ptxas.c LIBRARIES ${libraries})

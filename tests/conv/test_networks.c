@@ -8,7 +8,7 @@
 
 enum { WORKSPACE_ALWAYS_ALLOWED = 64 << 20 };
 
-static const int sms[] = {80, 90};
+static int sms[] = {80, 90};
 static const int batches[] = {1, 64};
 static const ptx_type types[] = {PTX_F16, PTX_BF16, PTX_TF32, PTX_F32};
 
@@ -73,24 +73,25 @@ static int count_flawed_plans(const ptx_target *target, const struct layer *laye
 
 static void every_layer_is_well_planned(void **state)
 {
-    (void)state;
+    ptx_target target = target_of(*(const int *)*state);
     static struct layers layers;
+    layers.count = 0;
     add_resnets(&layers);
     add_resnexts(&layers);
     add_regnets(&layers);
     add_densenets(&layers);
     add_inceptions(&layers);
     int flawed = 0;
-    for (int i = 0; i < COUNT_OF(sms); i++) {
-        ptx_target target = target_of(sms[i]);
-        for (int j = 0; j < layers.count; j++)
-            flawed += count_flawed_plans(&target, &layers.at[j]);
-    }
+    for (int i = 0; i < layers.count; i++)
+        flawed += count_flawed_plans(&target, &layers.at[i]);
     assert_int_equal(flawed, 0);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_layer_is_well_planned)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(every_layer_is_well_planned, &sms[0]),
+        cmocka_unit_test_prestate(every_layer_is_well_planned, &sms[1]),
+    };
+    return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);
 }

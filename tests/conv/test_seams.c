@@ -38,7 +38,7 @@ static const char *list_if_room(int64_t bytes, struct choices *choices)
 {
     if ((uint64_t)bytes > choices->workspace_limit)
         return "room for a copy";
-    offer(choices, &bytes, sizeof bytes, 0);
+    offer(choices, &bytes, sizeof bytes, 0.001);
     return NULL;
 }
 

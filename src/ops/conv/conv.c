@@ -1,10 +1,13 @@
 /* The convolution API: from a descriptor to the best engine's steps. */
 #include "base/error.h"
 #include "base/sized.h"
+#include "base/util.h"
 #include "ops/conv/profile.h"
 #include "ops/conv/selection.h"
 #include "ops/plan/planner.h"
 #include "ops/wgrad/reduce.h"
+
+#include <stdlib.h>
 
 static void state_facts(const struct conv_request *request, const struct ranking *ranking,
                         struct plan_facts *facts)
@@ -43,6 +46,7 @@ static ptx_status draft(const void *any_request, const struct ranking *ranking, 
 {
     const struct conv_request *request = any_request;
     struct recipe recipe = {.target = request->target,
+                            .memo = ranking->memo,
                             .workspace_limit = request->desc.workspace_limit,
                             .specialize = request->desc.flags & PTX_CONV_SPECIALIZE};
     const struct conv_problem *p = &request->problem;
@@ -125,4 +129,29 @@ ptx_status ptx_conv_candidates(const ptx_target *target, const ptx_conv_desc *de
     TRY(conv_read_request(conv_engines, target, desc, &request));
     return list_candidates(conv_rank, &request,
                            (struct candidate_list){candidates, size, capacity, count});
+}
+
+/* With room for every candidate, each algorithm's best is among them. */
+ptx_status ptx_conv_algorithms(const ptx_target *target, const ptx_conv_desc *desc,
+                               uint32_t *algorithms, int capacity, int *count)
+{
+    enum { ROOM = 32 * MAX_CHOICES };
+    REQUIRE_POINTER(count);
+    *count = 0;
+    if (capacity > 0)
+        REQUIRE_POINTER(algorithms);
+    struct conv_request request;
+    TRY(conv_read_request(conv_engines, target, desc, &request));
+    struct ranking ranking = {.best = calloc(ROOM, sizeof *ranking.best), .capacity = ROOM};
+    if (!ranking.best)
+        return FAIL(PTX_ERROR_NO_MEMORY, "out of memory for a list of algorithms");
+    ptx_status status = conv_rank(&request, &ranking);
+    for (int i = 0, seen = 0; i < min64(ranking.count, ROOM); i++) {
+        const struct conv_engine *engine = ranking.best[i].by.engine;
+        if (!(seen & 1 << engine->algorithm) && (*count)++ < capacity)
+            algorithms[*count - 1] = engine->algorithm;
+        seen |= 1 << engine->algorithm;
+    }
+    free(ranking.best);
+    return status;
 }

@@ -15,6 +15,25 @@ void conv_take_outputs(struct conv_problem *p, int axis, struct progression outp
     view_select(&p->y, axis, outputs);
 }
 
+struct conv_problem conv_simplified(const struct conv_problem *original)
+{
+    struct conv_problem p = *original;
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        if (window_taps(&p.window) > 1 || p.window.pad[axis] ||
+            window_span(&p.window, axis, p.y.extent[axis]) > p.x.extent[axis])
+            return *original;
+        p.x.extent[axis] = p.y.extent[axis];
+        p.x.stride[axis] *= p.y.extent[axis] > 1 ? p.window.stride[axis] : 1;
+        p.window.stride[axis] = 1;
+    }
+    if (view_flat_stride(&p.x, AXIS_D) && view_flat_stride(&p.y, AXIS_D)) {
+        p.x = view_as_one_row(p.x);
+        p.y = view_as_one_row(p.y);
+        fusion_merge(&p.fusion, MERGES_IMAGE);
+    }
+    return p;
+}
+
 int64_t conv_pixels(const struct conv_problem *p)
 {
     return view_elements(&p->y) / p->y.extent[AXIS_C];

@@ -43,6 +43,9 @@ void conv_take_outputs(struct conv_problem *p, int axis, struct progression outp
 /* Validates a descriptor that sized_read has copied. */
 ptx_status conv_lower(const ptx_conv_desc *desc, struct conv_problem *problem);
 
+/* An unpadded 1x1 layer is one of unit stride on a thinned input, and its planes are long rows. */
+struct conv_problem conv_simplified(const struct conv_problem *original);
+
 /* Past this many terms, a sum must be folded into a second accumulator. */
 enum { LONGEST_SUM = 16384 };
 

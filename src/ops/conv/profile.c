@@ -119,5 +119,5 @@ ptx_status conv_vary(const void *any_request, struct variation variation, void *
         desc->epilogue = NULL;
     if (variation.purpose == FOR_REFEREE)
         hand_to_referee(desc, varied->problem.pass);
-    return conv_lower(desc, &varied->problem);
+    return conv_lower_request(varied);
 }

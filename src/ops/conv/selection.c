@@ -1,10 +1,16 @@
 #include "ops/conv/selection.h"
 
 #include "base/error.h"
+#include "base/memo.h"
 #include "base/sized.h"
 #include "base/util.h"
-#include "ops/dgrad/phases.h"
+#include "ops/conv/invariance.h"
+#include "ops/conv/ladder.h"
+#include "ops/conv/rules.h"
+#include "ops/conv/rungs.h"
 #include "ops/plan/export.h"
+
+#include <string.h>
 
 /* A residual is then a tensor like any other: only PTX can find one by its distance from y. */
 static ptx_status prepare_export(const ptx_target *target, struct conv_problem *p)
@@ -22,164 +28,165 @@ static ptx_status prepare_export(const ptx_target *target, struct conv_problem *
     return check_exportable(target, &p->fusion.residual);
 }
 
+static bool shares_kernels(const ptx_target *target, const struct conv_problem *p, bool specialize)
+{
+    return !specialize && !p->batch_invariant && !target->language;
+}
+
+ptx_status conv_lower_request(struct conv_request *request)
+{
+    const ptx_conv_desc *desc = &request->desc;
+    TRY(conv_lower(desc, &request->problem));
+    if (!ptx_conv_algorithm_name((int)desc->algorithm))
+        return FAIL(PTX_ERROR_INVALID, "algorithm is %u, which is not a ptx_conv_algorithm",
+                    desc->algorithm);
+    if (shares_kernels(&request->target, &request->problem, desc->flags & PTX_CONV_SPECIALIZE))
+        coarsen_rows(&request->problem);
+    return request->target.language ? prepare_export(&request->target, &request->problem) : PTX_OK;
+}
+
 ptx_status conv_read_request(const struct conv_engine *const *engines, const ptx_target *target,
                              const ptx_conv_desc *desc, struct conv_request *request)
 {
     request->engines = engines;
     TRY(target_read(&request->target, target));
     TRY(sized_read(&request->desc, sizeof request->desc, desc, "ptx_conv_desc"));
-    TRY(conv_lower(&request->desc, &request->problem));
-    if (!ptx_conv_algorithm_name((int)request->desc.algorithm))
-        return FAIL(PTX_ERROR_INVALID, "algorithm is %u, which is not a ptx_conv_algorithm",
-                    request->desc.algorithm);
-    return request->target.language ? prepare_export(&request->target, &request->problem) : PTX_OK;
+    return conv_lower_request(request);
 }
 
-/* An empty batch runs nothing, and is planned as one image would be. */
-static struct conv_problem planned_problem(const struct conv_request *request)
+/* ---- The one that a plan takes ---- */
+
+static bool climbs(const struct search *s)
 {
-    struct conv_problem p = request->problem;
-    p.x.extent[AXIS_N] = p.y.extent[AXIS_N] = max64(p.x.extent[AXIS_N], 1);
-    return p;
+    return shares_kernels(s->target, s->p, s->specialize);
 }
 
-static struct choices no_choices(const struct conv_request *request, const struct ranking *ranking)
+static struct pick pick_in(const struct search *s, struct field field)
 {
-    return (struct choices){.target = &request->target,
-                            .specialize = request->desc.flags & PTX_CONV_SPECIALIZE,
-                            .workspace_limit = request->desc.workspace_limit,
-                            .to_beat = ranking_to_beat(ranking),
-                            .wanted = ranking_wants(ranking)};
+    struct pick pick = climbs(s) ? pick_on_ladder(s, field) : (struct pick){0};
+    return pick.engine ? pick : lowest_estimate(s, field);
 }
 
-/* A ranking in progress. If `settled`, it is of what gives the same bits as that candidate. */
-struct contest {
-    const struct conv_request *request;
-    struct ranking *ranking;
-    const struct candidate *settled;
-};
-
-/* The batch for which the engine of a batch-invariant problem is chosen, whatever its own batch:
- * one that takes some tens of microseconds. Larger ones then lose little, and smaller ones no more.
- */
-static int64_t typical_batch(const struct conv_problem *p)
+/* With `reason`, the rules come before the estimates, and it tells which one decided. */
+static struct pick pick_by_rules(const struct search *s, struct field field, const char **reason)
 {
-    enum { BYTES = 120 << 20, FLOPS_IN_BYTE = 1024, FEWEST = 2, MOST = 256 };
-    struct conv_problem image = *p;
-    image.x.extent[AXIS_N] = image.y.extent[AXIS_N] = 1;
-    int size = ptx_type_size(p->math);
-    double bytes = (double)(view_bytes(&image.x) + view_bytes(&image.y)) +
-                   conv_flops(&image) * size * size / FLOPS_IN_BYTE;
-    return min64(max64((int64_t)(BYTES / bytes), FEWEST), MOST);
-}
-
-/* A config that suits the typical batch serves every smaller one, and the larger ones that its
- * engine takes. */
-static void keep_config(const struct conv_problem *p, const struct choice *kept,
-                        struct choices *choices)
-{
-    double microseconds = choices->count ? choices->best->microseconds : kept->microseconds;
-    choices->count = choices->count || p->y.extent[AXIS_N] <= typical_batch(p);
-    choices->best[0] = *kept;
-    choices->best[0].microseconds = microseconds;
-}
-
-/* With `phases`, the engine is a forward one that serves a data gradient. */
-static void rank_engine(const struct contest *contest, const struct conv_engine *engine,
-                        const struct phases *phases)
-{
-    const struct conv_request *request = contest->request;
-    const struct candidate *settled = contest->settled;
-    struct ranking *ranking = contest->ranking;
-    struct contender contender = {
-        engine, engine->name, ptx_conv_algorithm_name((int)engine->algorithm), engine->describe};
-    if (!ranking_admits(ranking, &contender) || (settled && settled->by.engine != engine))
-        return;
-    struct choices choices = no_choices(request, ranking);
-    if (request->target.language && !engine->is_portable) {
-        ranking_add(ranking, &contender, &choices, "PTX as the language");
-        return;
+    for (const struct rule *rule = rules_for(s->p, s->target->sm); reason && rule->algorithm;
+         rule++) {
+        struct field ruled = {.algorithm = rule->algorithm, .is_tuned = true};
+        struct pick pick = rule->holds(s->p, s->target->sm) ? pick_in(s, ruled) : (struct pick){0};
+        *reason = pick.engine ? rule->reason : NULL;
+        if (pick.engine)
+            return pick;
     }
-    struct conv_problem p = planned_problem(request);
-    bool can_pad = engine->takes_pad_modes || p.pad_mode == PTX_PAD_ZEROS;
-    bool varies = p.batch_invariant && engine->invariance == NOT_INVARIANT;
-    const char *needs = varies ? "leave to let an image's bits depend on its batch"
+    return pick_in(s, field);
+}
 
-                        : phases  ? list_by_phases(phases, engine, &choices)
-                        : can_pad ? engine->list(&p, &choices)
-                                  : "padding with zeros";
-    if (settled && engine->invariance == INVARIANT_CONFIG)
-        keep_config(&p, &settled->choice, &choices);
+/* Under batch invariance, it is for the typical batch. */
+static struct pick settle(const struct search *s, struct field field, const char **reason)
+{
+    if (!s->p->batch_invariant)
+        return pick_by_rules(s, field, reason);
+    struct conv_problem typical = with_typical_batch(s->p);
+    struct search typically = search_for(*s, &typical);
+    return pick_by_rules(&typically, field, reason);
+}
+
+static struct pick for_own_batch(const struct search *s, struct pick settled)
+{
+    if (!s->p->batch_invariant || !settled.engine)
+        return settled;
+    struct choices choices;
+    open_choices(s, 1, &choices);
+    list_settled(s, &settled, &choices);
+    return choices.count ? (struct pick){settled.engine, *choices.best} : (struct pick){0};
+}
+
+/* ---- All of them ---- */
+
+static struct contender contender_of(const struct conv_engine *engine)
+{
+    return (struct contender){engine, engine->name, ptx_conv_algorithm_name((int)engine->algorithm),
+                              engine->describe};
+}
+
+/* Under batch invariance only the settled engine has configs. If none is, all say why. */
+static void rank_engine(const struct search *s, const struct conv_engine *engine,
+                        const struct pick *settled, struct ranking *ranking)
+{
+    struct contender contender = contender_of(engine);
+    bool is_settled = s->p->batch_invariant && settled->engine;
+    if (!ranking_admits(ranking, &contender) || (is_settled && engine != settled->engine))
+        return;
+    struct choices choices;
+    open_choices(s, climbs(s) ? MAX_CHOICES - MAX_RUNGS : ranking_wants(ranking), &choices);
+    const char *needs =
+        is_settled ? list_settled(s, settled, &choices) : list_engine(s, engine, &choices);
+    if (climbs(s) && choices.count)
+        offer_rung_winners(s, engine, &choices);
+    choices.count = s->p->batch_invariant && !is_settled ? 0 : choices.count;
     ranking_add(ranking, &contender, &choices, needs);
 }
 
-static void rank_by_phases(const struct contest *contest)
+/* An engine of no known name leaves no field. */
+static struct field forced_field(const struct search *s, const ptx_conv_desc *desc)
 {
-    const struct conv_request *request = contest->request;
-    struct conv_problem p = planned_problem(request);
-    struct choices choices = no_choices(request, contest->ranking);
-    struct phases phases = phases_of(&p, &choices);
-    for (const struct conv_engine *const *e = request->engines; *e; e++)
-        rank_engine(contest, *e, &phases);
+    static const struct conv_engine unknown;
+    struct field field = {desc->engine ? &unknown : NULL, (ptx_conv_algorithm)desc->algorithm};
+    for (int i = 0; desc->engine && engine_at(s, i); i++)
+        if (!strcmp(desc->engine, engine_at(s, i)->name))
+            field.engine = engine_at(s, i);
+    return field;
 }
 
-static const struct conv_engine *const *engines_for(const struct conv_request *request)
+static ptx_status rank_search(const struct search *s, const ptx_conv_desc *desc,
+                              struct ranking *ranking)
 {
-    const struct conv_engine *const *tables[] = {request->engines, dgrad_engines, wgrad_engines,
-                                                 bgrad_engines};
-    return tables[request->problem.pass];
-}
-
-static void rank_engines(const struct contest *contest)
-{
-    if (contest->request->problem.pass == PTX_CONV_DATA_GRADIENT)
-        rank_by_phases(contest);
-    for (const struct conv_engine *const *e = engines_for(contest->request); *e; e++)
-        rank_engine(contest, *e, NULL);
-}
-
-static ptx_status rank_invariantly(const struct conv_request *request, struct ranking *ranking)
-{
-    struct conv_request typical = *request;
-    struct conv_problem *p = &typical.problem;
-    p->x.extent[AXIS_N] = p->y.extent[AXIS_N] = typical_batch(p);
-    struct candidate settled;
-    struct ranking first = {{ranking->forced.algorithm, ranking->forced.engine, -1}, &settled, 1};
-    rank_engines(&(struct contest){&typical, &first});
-    TRY(ranking_finish(&first, request->target.sm));
-    rank_engines(&(struct contest){request, ranking, &settled});
-    if (!ranking->count && ranking->forced.config == -1)
+    bool is_open = !desc->engine && desc->config == -1;
+    const char **reason = is_open && !desc->algorithm ? &ranking->reason : NULL;
+    struct pick settled = is_open || s->p->batch_invariant
+                              ? settle(s, forced_field(s, desc), reason)
+                              : (struct pick){0};
+    struct pick pick = for_own_batch(s, settled);
+    if (settled.engine && !pick.engine)
         return FAIL(PTX_ERROR_UNSUPPORTED,
                     "batch is too large for %s, which gives this layer's bits in every batch; "
                     "run it in parts",
-                    settled.by.name);
-    return ranking_finish(ranking, request->target.sm);
+                    settled.engine->name);
+    if (is_open && pick.engine) {
+        ranking->favourite = (struct candidate){contender_of(pick.engine), 0, pick.choice};
+        if (ranking_takes_favourite(ranking))
+            return PTX_OK;
+    }
+    for (int i = 0; engine_at(s, i); i++)
+        rank_engine(s, engine_at(s, i), &settled, ranking);
+    return ranking_finish(ranking, s->target->sm);
 }
 
+/* An empty batch runs nothing, and is planned as one image would be. */
 ptx_status conv_rank(const void *any_request, struct ranking *ranking)
 {
     const struct conv_request *request = any_request;
     const ptx_conv_desc *desc = &request->desc;
     const char *algorithm = desc->algorithm ? ptx_conv_algorithm_name((int)desc->algorithm) : NULL;
     ranking->forced = (struct forcing){algorithm, desc->engine, desc->config};
-    if (request->problem.batch_invariant)
-        return rank_invariantly(request, ranking);
-    rank_engines(&(struct contest){request, ranking});
-    return ranking_finish(ranking, request->target.sm);
+    struct conv_problem p = request->problem;
+    p.x.extent[AXIS_N] = p.y.extent[AXIS_N] = max64(p.x.extent[AXIS_N], 1);
+    struct search s = {request->engines, &request->target, ranking->memo,
+                       desc->flags & PTX_CONV_SPECIALIZE, desc->workspace_limit};
+    struct memo *own = s.memo || s.specialize ? NULL : (s.memo = memo_create());
+    s = search_for(s, &p);
+    ptx_status status = rank_search(&s, desc, ranking);
+    memo_destroy(own);
+    return status;
 }
 
-static bool is_in(const struct conv_engine *const *table, const struct conv_engine *engine)
-{
-    while (*table && *table != engine)
-        table++;
-    return *table;
-}
+/* ---- Steps, and subproblems ---- */
 
 void conv_append_candidate(const struct candidate *chosen, const struct conv_problem *p,
                            struct recipe *recipe)
 {
     const struct conv_engine *engine = chosen->by.engine;
-    if (p->pass == PTX_CONV_DATA_GRADIENT && !is_in(dgrad_engines, engine))
+    if (serves_by_phases(engine, p))
         append_phases(p, chosen, recipe);
     else
         engine->append(p, chosen->choice.config, recipe);
@@ -188,23 +195,20 @@ void conv_append_candidate(const struct candidate *chosen, const struct conv_pro
         step->prepares_filter &= p->pass != PTX_CONV_WEIGHT_GRADIENT;
 }
 
-/* With nothing forced, the general engine always applies, unless batch invariance rules it out. */
-static struct candidate best_for(const struct conv_problem *p, const ptx_target *target,
-                                 bool specialize, uint64_t workspace_limit)
+/* The general engine always applies, unless batch invariance rules it out. */
+static struct pick best_for(const struct conv_problem *p, struct search s)
 {
-    struct conv_request request = {conv_engines, *target, ptx_conv_defaults(), *p};
-    request.desc.flags = specialize ? PTX_CONV_SPECIALIZE : 0;
-    request.desc.workspace_limit = workspace_limit;
-    struct candidate best = {0};
-    conv_rank(&request, &(struct ranking){.best = &best, .capacity = 1});
-    return best;
+    s = search_for(s, p);
+    return for_own_batch(&s, settle(&s, (struct field){0}, NULL));
 }
 
 void conv_append_best(const struct conv_problem *p, uint64_t workspace_limit, struct recipe *recipe)
 {
-    struct candidate best = best_for(p, &recipe->target, recipe->specialize, workspace_limit);
-    if (best.by.engine)
-        conv_append_candidate(&best, p, recipe);
+    struct pick best = best_for(p, (struct search){conv_engines, &recipe->target, recipe->memo,
+                                                   recipe->specialize, workspace_limit});
+    if (best.engine)
+        conv_append_candidate(&(struct candidate){contender_of(best.engine), 0, best.choice}, p,
+                              recipe);
     else
         recipe_add(recipe, NULL, "", 0, "for so large a batch")->overflowed = true;
 }
@@ -212,5 +216,7 @@ void conv_append_best(const struct conv_problem *p, uint64_t workspace_limit, st
 double conv_best_us(const struct conv_problem *p, uint64_t workspace_limit,
                     const struct choices *choices)
 {
-    return best_for(p, choices->target, choices->specialize, workspace_limit).choice.microseconds;
+    struct search s = {conv_engines, choices->target, choices->memo, choices->specialize,
+                       workspace_limit};
+    return best_for(p, s).choice.microseconds;
 }

@@ -17,6 +17,9 @@ struct conv_request {
 ptx_status conv_read_request(const struct conv_engine *const *engines, const ptx_target *target,
                              const ptx_conv_desc *desc, struct conv_request *request);
 
+/* Lowers the descriptor anew, after a change to it. */
+ptx_status conv_lower_request(struct conv_request *request);
+
 /* A rank_fn for a conv_request. */
 ptx_status conv_rank(const void *any_request, struct ranking *ranking);
 

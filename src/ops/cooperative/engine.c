@@ -65,7 +65,8 @@ struct search {
     struct choices *choices;
 };
 
-/* Offers the best depth of the rings, which trades against the blocks that an SM holds. */
+/* Unless the config has one, finds the best depth of the rings, which trades against the blocks
+ * that an SM holds. */
 static void try_rings(const struct search *search, struct cooperative_config c)
 {
     const ptx_target *target = search->choices->target;
@@ -76,7 +77,8 @@ static void try_rings(const struct search *search, struct cooperative_config c)
     struct cooperative_config best = c;
     double best_us = 0;
     int registers = cooperative_registers(&s);
-    for (c.stages = 2; c.stages <= min64(MAX_STAGES, max64(s.steps, 2)); c.stages++) {
+    int most = c.stages ? c.stages : (int)min64(MAX_STAGES, max64(s.steps, 2));
+    for (c.stages = (int32_t)max64(c.stages, 2); c.stages <= most; c.stages++) {
         lay_out_rings(&s, c.stages, 0);
         s.resident = c.resident = (int32_t)min64(
             resident_blocks(target, s.writer.threads, registers, s.shared_bytes), MAX_RESIDENT);
@@ -141,6 +143,10 @@ static const char *list_tiles(const struct conv_problem *p, bool on_tensor_cores
         return needs;
     struct search search = {p, matrices_of(p), .choices = choices};
     search.pixel_side = writer_pixel_side(&search.matrices.y);
+    if (choices->only) {
+        try_rings(&search, *(const struct cooperative_config *)choices->only);
+        return NULL;
+    }
     int64_t outputs = conv_group_outputs(p);
     for (int most = WIDEST; most >= NARROWEST; most /= 2)
         for (int pixels = WIDEST; pixels >= NARROWEST; pixels /= 2)

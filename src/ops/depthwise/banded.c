@@ -336,8 +336,10 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     if (choices->target->sm < 80 || ptx_type_size(p->math) != 2 || p->strict)
         return "sm_80 or later, f16 or bf16, and no strict flag";
     const char *needs = frame_needs(p);
+    if (needs || frame_lists_only(p, &kernel, choices))
+        return needs;
     int64_t width = ceil_div(p->y.extent[AXIS_W], BLOCK);
-    for (int h = 0; !needs && h < COUNT_OF(heights); h++)
+    for (int h = 0; h < COUNT_OF(heights); h++)
         for (int w = 0; w < COUNT_OF(widths); w++)
             if (patch_suits(p, AXIS_H, heights[h], choices->specialize) &&
                 7 * round_up(width, widths[w]) <= 8 * width && heights[h] * widths[w] <= MAX_BLOCKS)

@@ -85,6 +85,10 @@ int32_t rows_in_turn(int filter_rows, int64_t budget);
 /* The distinct cells that `outputs` neighbours read through `taps` taps, at most. */
 double frame_cells_read(const struct frame *f, int axis, int outputs, int taps);
 
+/* Considers the one config that is wanted; false if any is. */
+bool frame_lists_only(const struct conv_problem *p, const struct frame_kernel *kernel,
+                      struct choices *choices);
+
 void frame_describe(const void *config, char *text, size_t size);
 void frame_append(const struct conv_problem *p, const struct frame_kernel *kernel,
                   const struct frame_config *config, struct recipe *recipe);

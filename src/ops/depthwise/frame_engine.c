@@ -1,6 +1,7 @@
 /* The frame's side of an engine: growing patches into tiles, laying them out, and costing them. */
 #include "base/util.h"
 #include "ops/conv/padding.h"
+#include "ops/conv/rungs.h"
 #include "ops/depthwise/frame.h"
 
 #include <stdio.h>
@@ -19,14 +20,11 @@ const char *frame_needs(const struct conv_problem *p)
     return NULL;
 }
 
-static int64_t next_power_of_two(int64_t n)
-{
-    return n > 1 ? INT64_C(2) << floor_log2((uint64_t)n - 1) : 1;
-}
-
 int64_t known_size(int64_t size, int axis, bool specialize)
 {
-    return specialize || axis == AXIS_C ? size : next_power_of_two(size);
+    return specialize || axis == AXIS_C ? size
+           : axis == AXIS_N             ? next_power_of_two(size)
+                                        : side_class(size);
 }
 
 bool patch_suits(const struct conv_problem *p, int axis, int length, bool specialize)
@@ -62,9 +60,18 @@ static void share_copy(struct box *box, const struct view *view, int threads, bo
 {
     int32_t span[AXES];
     for (int axis = 0; axis < AXES; axis++)
-        span[axis] =
-            (int32_t)min64(box->extent[axis], known_size(view->extent[axis], axis, specialize));
+        span[axis] = specialize || axis == AXIS_C
+                         ? (int32_t)min64(box->extent[axis], view->extent[axis])
+                         : box->extent[axis];
     box_assign_threads(box, span, threads);
+}
+
+/* The input's extent, if the output's is at most `outputs`. */
+static int64_t most_inputs(const struct conv_problem *p, int axis, int64_t outputs, bool specialize)
+{
+    if (specialize)
+        return p->x.extent[axis];
+    return (outputs + surplus_inputs(p, axis)) * p->window.stride[axis];
 }
 
 /* The box starts far enough to the left for its rows to be loaded in aligned units. */
@@ -82,7 +89,7 @@ static void lay_out_input(const struct conv_problem *p, struct frame *f, bool sp
         f->shift[axis] = (int32_t)(-pad - (c->whole[axis] ? 0 : aligned));
         int64_t cells = f->shift[axis] + window_span(&p->window, axis, tile[axis]);
         if (c->whole[axis])
-            cells = max64(min64(cells, known_size(p->x.extent[axis], axis, specialize)), 1);
+            cells = max64(min64(cells, most_inputs(p, axis, tile[axis], specialize)), 1);
         extent[axis] =
             (int32_t)min64(round_up(cells, axis == AXIS_W ? unit : 1), MAX_BOX_EXTENT * 8);
     }
@@ -189,7 +196,7 @@ static double estimate(const struct conv_problem *p, struct frame *f, struct fra
 static void consider(const struct conv_problem *p, const struct frame_kernel *kernel,
                      struct frame_config c, struct choices *choices)
 {
-    for (int axis = AXIS_H; axis < AXES; axis++)
+    for (int axis = AXIS_H; axis < AXES && !choices->only; axis++)
         c.whole[axis] &= pad_mode_along(p, axis) == PTX_PAD_ZEROS &&
                          c.patch[axis] >= known_size(p->y.extent[axis], axis, choices->specialize);
     struct frame f = lay_out(p, kernel, &c, choices->specialize);
@@ -274,6 +281,18 @@ static void grow_tile(struct search *s, int axis, int left)
         s->config.patches[axis] = previous = count;
         grow_tile(s, axis - 1, left / count);
     }
+}
+
+bool frame_lists_only(const struct conv_problem *p, const struct frame_kernel *kernel,
+                      struct choices *choices)
+{
+    const struct frame_config *c = choices->only;
+    bool fits = c;
+    for (int axis = AXIS_H; axis < AXES && fits; axis++)
+        fits = !c->whole[axis] || c->patch[axis] >= p->y.extent[axis];
+    if (fits)
+        consider(p, kernel, *c, choices);
+    return c;
 }
 
 void frame_list(const struct conv_problem *p, const struct frame_kernel *kernel,

@@ -243,9 +243,10 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     if (has_twin(&p->epilogue) && p->fusion.residual.alignment < 16)
         return "a residual and an output that are aligned to 16 bytes";
     struct search s = {p, choices, (int)min64(dense_levels(p, &p->x), dense_levels(p, &p->y))};
+    const struct staged_config *only = choices->only;
     for (int channels = axis_at(p, 0) == AXIS_C ? view_vector(&p->y, AXIS_C) : 1; channels >= 1;
          channels /= 2)
-        if (window_takes_channels(p, channels))
+        if (window_takes_channels(p, channels) && (!only || only->patch[AXIS_C] == channels))
             (choices->specialize ? list_fitted_patches : list_common_patch)(&s, channels);
     return "an input and an output of one layout, with rows that have no gaps and fit a block";
 }

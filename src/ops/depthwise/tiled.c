@@ -224,9 +224,11 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
 {
     static const int heights[] = {1, 2, 3, 4, 7, 8};
     const char *needs = frame_needs(p);
+    if (needs || frame_lists_only(p, &kernel, choices))
+        return needs;
     int64_t width = p->y.extent[AXIS_W];
     int widths[] = {4, 8, 16, choices->specialize && width < 16 ? (int)width : 2};
-    for (int h = 0; !needs && h < COUNT_OF(heights); h++)
+    for (int h = 0; h < COUNT_OF(heights); h++)
         for (int w = 0; w < COUNT_OF(widths); w++)
             if (patch_suits(p, AXIS_H, heights[h], choices->specialize) &&
                 widths[w] < 2 * width + 1)

@@ -92,6 +92,10 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     if (!view_is_contiguous(&p->x, AXIS_C) || !view_is_contiguous(&p->y, AXIS_C))
         return "one input channel in a group, and channels last";
     const char *needs = window_needs(p);
+    if (!needs && choices->only) {
+        consider(p, choices->only, choices);
+        return NULL;
+    }
     for (int channels = view_vector(&p->y, AXIS_C); !needs && channels >= 1; channels /= 2)
         if (window_takes_channels(p, channels))
             list_patches(p, channels, choices);

@@ -14,7 +14,7 @@ struct phases {
     double others_us;
 };
 
-/* Of `choices`, it reads only the target, the workspace limit and whether to specialise. */
+/* Of `choices`, it reads only what holds for the whole plan. */
 struct phases phases_of(const struct conv_problem *p, const struct choices *choices);
 
 /* As an engine's `list`. The estimates are of the whole gradient. */

@@ -145,9 +145,22 @@ static int visit_tile(const struct conv_problem *p, const ptx_target *target, co
     return count;
 }
 
+static bool suits(const struct conv_problem *p, const struct transform *shape)
+{
+    for (int axis = AXIS_H; axis < AXES; axis++)
+        if (transform_length(shape, axis) < window_span(&p->window, axis, 1))
+            return false;
+    return tile_pairs(p, shape) <= INT32_MAX / 4;
+}
+
 const char *for_each_shape(const struct conv_problem *p, const struct choices *choices,
                            shape_fn *visit, void *user)
 {
+    if (choices->only) {
+        if (suits(p, choices->only))
+            visit(user, choices->only);
+        return NULL;
+    }
     int heights[MAX_LENGTHS], widths[MAX_LENGTHS], count = 0;
     int height_count = list_lengths(p, AXIS_H, choices->specialize, heights);
     int width_count = list_lengths(p, AXIS_W, choices->specialize, widths);

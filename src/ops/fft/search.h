@@ -13,7 +13,7 @@ int64_t fft_workspace(const struct conv_problem *p, const struct choices *choice
 
 /* A shape is a transform with only its passes set; fit_blocks adds the rest for each kernel.
  * This visits every shape worth a look that holds the filter and fits shared memory. If there is
- * none, it says what is needed. */
+ * none, it says what is needed. A config starts with its shape. */
 typedef void shape_fn(void *user, const struct transform *shape);
 const char *for_each_shape(const struct conv_problem *p, const struct choices *choices,
                            shape_fn *visit, void *user);

@@ -13,6 +13,7 @@ enum { MAX_FILTER_SLOTS = 12, LOADER_WARPS = PATCH_LOADERS / 32 };
 struct patch_config {
     struct wgmma_tile tile;
     int32_t widest_strip; /* 0: whole rows */
+    int32_t pitch;        /* the most that a patch has room for */
     int32_t pixel_vector;
     int32_t spared_kib; /* of shared memory, left to L1, where loads in flight wait */
 };
@@ -81,10 +82,9 @@ static void place_filter(struct patch_spec *s, int bytes, const ptx_target *targ
     ring->barrier_offset = s->patches.barrier_offset + s->patches.slots * RING_BARRIER_BYTES;
 }
 
-/* Shared memory holds the patches, the filter's ring, the writer's buffers, then the barriers. With
- * run-time sizes, a patch has room for a pitch of the next multiple of 32, and a little. */
+/* Shared memory holds the patches, the filter's ring, the writer's buffers, then the barriers. */
 static struct patch_spec lay_out(const struct conv_problem *p, const struct patch_config *c,
-                                 const ptx_target *target, bool specialize)
+                                 const ptx_target *target)
 {
     const struct wgmma_tile *tile = &c->tile;
     struct flat_pixels flat = flatten(p, c);
@@ -101,10 +101,9 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
 
     };
     list_pad_modes(p, s.pad_modes);
-    int64_t pitch = specialize ? flat.pitch : round_up(max64(flat.pitch - 4, 1), 32) + 4;
-    int64_t rows = min64(round_up(patch_length(p, c, pitch), tile->planar_columns ? PLANAR_BOX
-                                                             : s.pixel_vector     ? 8
-                                                                                  : 32),
+    int64_t rows = min64(round_up(patch_length(p, c, c->pitch), tile->planar_columns ? PLANAR_BOX
+                                                                : s.pixel_vector     ? 8
+                                                                                     : 32),
                          1 << 16);
     s.teams = tile->planar_columns || rows <= (int64_t)32 * s.pixel_vector ? LOADER_WARPS : 1;
     s.patches = (struct ring){s.teams + 1, (int32_t)rows * PATCH_ROW_BYTES};
@@ -151,6 +150,18 @@ static double estimate(const struct conv_problem *p, const struct patch_config *
            overlapped(busy, memory_us(target, conv_bytes_touched(p)));
 }
 
+/* With run-time sizes, a patch has room for the widest strip, or for rows that are a little longer.
+ * With one row of taps the pitch does not matter. */
+static int32_t pitch_to_allow(const struct conv_problem *p, const struct patch_config *c,
+                              int64_t pitch, bool specialize)
+{
+    int64_t widest =
+        lead_of(p, c) - p->window.pad[AXIS_W] + window_span(&p->window, AXIS_W, c->widest_strip);
+    if (!specialize)
+        pitch = c->widest_strip ? round_up(widest, 2) : round_up(max64(pitch - 4, 1), 32) + 4;
+    return p->window.taps[AXIS_H] > 1 ? (int32_t)min64(pitch, 1 << 30) : 0;
+}
+
 static void consider(const struct packed_problem *packed, struct patch_config c,
                      struct choices *choices)
 {
@@ -158,13 +169,16 @@ static void consider(const struct packed_problem *packed, struct patch_config c,
     const ptx_target *target = choices->target;
     struct flat_pixels flat = flatten(p, &c);
     int64_t positions = flat_positions(&flat, &p->y);
-    if (positions > 1 << 30 || (c.widest_strip && flat.strips == 1))
+    bool is_given = choices->only;
+    c.pitch = is_given ? c.pitch : pitch_to_allow(p, &c, flat.pitch, choices->specialize);
+    if (positions > 1 << 30 || (c.widest_strip && flat.strips == 1 && !is_given) ||
+        (p->window.taps[AXIS_H] > 1 && flat.pitch > c.pitch))
         return;
     if (choices->specialize)
         c.tile.columns = columns_for_waves(p, c.tile, positions, target->sm_count);
     if (prefers_planes(p) || (c.tile.planar_columns && c.tile.abreast))
         c.tile.columns = (int32_t)round_up(c.tile.columns, PLANE_CHUNK);
-    struct patch_spec s = lay_out(p, &c, target, choices->specialize);
+    struct patch_spec s = lay_out(p, &c, target);
     int registers = tile_sums(&c.tile) + (int)max64(writer_registers(&s.writer), 40);
     if (s.writer.drain != DRAIN_NONE && (s.filter.ring.kept || s.filter.ring.slots >= 3) &&
         count_tiles(&s.tiling, positions) <= 1 << 30 &&
@@ -184,26 +198,6 @@ static const char *patch_needs(const struct conv_problem *p)
                                      p->math == PTX_TF32 || window_taps(window) == 1))
         return "channels first, or several taps on 16-bit channels last in multiples of 16 bytes";
     return NULL;
-}
-
-/* An unpadded 1x1 layer is one of unit stride on a thinned input, and its planes are long rows. */
-static struct conv_problem simplified(const struct conv_problem *original)
-{
-    struct conv_problem p = *original;
-    for (int axis = AXIS_D; axis < AXES; axis++) {
-        if (window_taps(&p.window) > 1 || p.window.pad[axis] ||
-            window_span(&p.window, axis, p.y.extent[axis]) > p.x.extent[axis])
-            return *original;
-        p.x.extent[axis] = p.y.extent[axis];
-        p.x.stride[axis] *= p.y.extent[axis] > 1 ? p.window.stride[axis] : 1;
-        p.window.stride[axis] = 1;
-    }
-    if (view_flat_stride(&p.x, AXIS_D) && view_flat_stride(&p.y, AXIS_D)) {
-        p.x = view_as_one_row(p.x);
-        p.y = view_as_one_row(p.y);
-        fusion_merge(&p.fusion, MERGES_IMAGE);
-    }
-    return p;
 }
 
 /* Whether the padding in each aligned pair of columns comes from one such pair of the input. */
@@ -235,13 +229,17 @@ static const char *list(const struct conv_problem *original, struct choices *cho
                                                {.consumers = 2, .blocks = 1, .abreast = true},
                                                {.consumers = 2, .blocks = 2},
                                                {.consumers = 3, .blocks = 1}};
-    struct conv_problem p = simplified(original);
+    struct conv_problem p = conv_simplified(original);
     struct packed_problem packed;
     const char *needs = wgmma_needs(&p, choices->target);
     if (needs || (needs = patch_needs(&p)))
         return needs;
     if (!pack_operands(&p, false, choices, &packed))
         return "workspace to repack the filter, or its channels last in multiples of 16 bytes";
+    if (choices->only) {
+        consider(&packed, *(const struct patch_config *)choices->only, choices);
+        return NULL;
+    }
     for (int shape = 0; shape < COUNT_OF(shapes); shape++)
         for (int i = 0; i < COUNT_OF(ladder); i++) {
             struct patch_config c = {shapes[shape]};
@@ -279,9 +277,9 @@ static void describe(const void *config, char *text, size_t size)
 static void append(const struct conv_problem *original, const void *config, struct recipe *recipe)
 {
     const struct patch_config *c = config;
-    struct conv_problem simple = simplified(original),
+    struct conv_problem simple = conv_simplified(original),
                         packed = append_packing(&simple, false, recipe), *p = &packed;
-    struct patch_spec spec = lay_out(p, c, &recipe->target, recipe->specialize);
+    struct patch_spec spec = lay_out(p, c, &recipe->target);
     struct flat_pixels flat = flatten(p, c);
     struct step *step = recipe_add(recipe, generate_patch, &spec, sizeof spec,
                                    conv_name(original, "patch_gemm_conv").text);

@@ -144,7 +144,10 @@ static const char *list_implicit(const struct conv_problem *p, struct choices *c
     /* A step that reached into the next group would mix in its NaNs. */
     if (!has_planes(p) && p->groups > 1 && p->w.extent[AXIS_C] % SPLIT_FOLD_TERMS)
         return "groups in multiples of 32 input channels";
-    list_tiles(&packed, choices);
+    if (choices->only)
+        consider(&packed, choices->only, choices);
+    else
+        list_tiles(&packed, choices);
     return "a dense output in multiples of 16 bytes, in the input's layout";
 }
 

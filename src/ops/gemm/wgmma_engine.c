@@ -167,6 +167,10 @@ static const char *list_tiles(const struct packed_problem *packed, struct choice
     const char *needs = tma_operands_need(p);
     if (needs)
         return needs;
+    if (choices->only) {
+        consider(packed, choices->only, choices);
+        return NULL;
+    }
     int64_t bytes = p->w.extent[AXIS_C] * ptx_type_size(p->x.type);
     int row_bytes = bytes > 64 ? 128 : bytes > 32 ? 64 : 32;
     list_shapes(packed, row_bytes, 1, choices);

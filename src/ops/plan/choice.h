@@ -18,7 +18,9 @@ struct choices {
     const ptx_target *target;
     bool specialize; /* if not, tiles come from a short ladder, so that many sizes share a kernel */
     uint64_t workspace_limit;
-    double to_beat;    /* another engine's estimate, if only a lower one matters; else 0 */
+    double to_beat;   /* another engine's estimate, if only a lower one matters; else 0 */
+    const void *only; /* if not NULL, a config: only those that share its kernel are wanted */
+    struct memo *memo;
     int wanted, count; /* a plan wants only the best */
     struct choice best[MAX_CHOICES];
 };

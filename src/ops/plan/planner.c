@@ -11,10 +11,10 @@
 #include <string.h>
 
 static ptx_status draft_estimated(const struct operator_def *op, const void *request,
-                                  ptx_plan **plan)
+                                  struct memo *memo, ptx_plan **plan)
 {
     struct candidate best;
-    struct ranking ranking = {.best = &best, .capacity = 1};
+    struct ranking ranking = {.best = &best, .capacity = 1, .memo = memo};
     TRY(op->rank(request, &ranking));
     return op->draft(request, &ranking, plan);
 }
@@ -32,8 +32,9 @@ static ptx_status draft_best(const struct operator_def *op, const void *request,
                              ptx_plan **plan)
 {
     struct saved_choice saved;
-    TRY(saved_find(op, request, handle, &saved) ? draft_saved(op, &saved, plan)
-                                                : draft_estimated(op, request, plan));
+    TRY(saved_find(op, request, handle, &saved)
+            ? draft_saved(op, &saved, plan)
+            : draft_estimated(op, request, handle_memo(handle), plan));
     const ptx_plan_info *info = &(*plan)->facts.info;
     handle_log(handle, "plan: %s by %s (%s): %s", info->algorithm, info->engine, info->config,
                info->reason);

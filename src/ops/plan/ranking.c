@@ -10,6 +10,14 @@
 
 #define APPEND(text, ...) snprintf((text) + strlen(text), sizeof(text) - strlen(text), __VA_ARGS__)
 
+bool ranking_takes_favourite(struct ranking *ranking)
+{
+    if (ranking->capacity != 1 || ranking->lists)
+        return false;
+    ranking->best[ranking->count++] = ranking->favourite;
+    return true;
+}
+
 bool ranking_admits(struct ranking *ranking, const struct contender *contender)
 {
     const struct forcing *forced = &ranking->forced;
@@ -32,11 +40,19 @@ double ranking_to_beat(const struct ranking *ranking)
     return ranking->capacity == 1 && ranking->count ? ranking->best->choice.microseconds : 0;
 }
 
+static double merit(const struct ranking *ranking, const struct candidate *candidate)
+{
+    const struct candidate *favourite = &ranking->favourite;
+    bool is_favourite =
+        favourite->by.engine == candidate->by.engine &&
+        !memcmp(favourite->choice.config, candidate->choice.config, MAX_CONFIG_BYTES);
+    return is_favourite ? -1 : candidate->choice.microseconds;
+}
+
 static void insert(struct ranking *ranking, const struct candidate *candidate)
 {
     int at = (int)min64(ranking->count++, ranking->capacity);
-    for (; at > 0 && ranking->best[at - 1].choice.microseconds > candidate->choice.microseconds;
-         at--)
+    for (; at > 0 && merit(ranking, &ranking->best[at - 1]) > merit(ranking, candidate); at--)
         if (at < ranking->capacity)
             ranking->best[at] = ranking->best[at - 1];
     if (at < ranking->capacity)
@@ -86,8 +102,10 @@ void ranking_state_facts(const struct ranking *ranking, struct plan_facts *facts
     facts->info.algorithm = best->by.algorithm;
     facts->info.engine = best->by.name;
     best->by.describe(best->choice.config, facts->config, sizeof facts->config);
-    snprintf(facts->reason, sizeof facts->reason, "the lowest estimate of the engines that %s",
-             is_forced(ranking) ? "the forced choice leaves" : "apply");
+    const char *among = is_forced(ranking) ? "that the forced choice leaves" : "that apply";
+    snprintf(facts->reason, sizeof facts->reason, "the lowest estimate of the engines %s%s",
+             ranking->reason ? "of the algorithm for " : among,
+             ranking->reason ? ranking->reason : "");
 }
 
 void write_candidate(const struct candidate *candidate, void *out, size_t size)
@@ -107,7 +125,8 @@ ptx_status list_candidates(rank_fn *rank, const void *request, struct candidate_
 {
     struct ranking counted = {0};
     TRY(rank(request, &counted));
-    struct ranking ranking = {.capacity = (int)max64(min64(counted.count, list.capacity), 0)};
+    struct ranking ranking = {.capacity = (int)max64(min64(counted.count, list.capacity), 0),
+                              .lists = true};
     ranking.best = calloc((size_t)ranking.capacity + 1, sizeof *ranking.best);
     if (!ranking.best)
         return FAIL(PTX_ERROR_NO_MEMORY, "out of memory for a list of candidates");

@@ -26,15 +26,22 @@ struct forcing {
     int config;
 };
 
-/* The caller sets the first three fields and zeroes the rest. */
+/* The caller sets the first five fields and zeroes the rest. */
 struct ranking {
     struct forcing forced;
     struct candidate *best;
     int capacity;
-    int count; /* of all candidates, kept or not */
+    struct memo *memo;          /* may be NULL */
+    bool lists;                 /* each config needs its number, even if only one is kept */
+    const char *reason;         /* for the first, if it is not its estimate */
+    struct candidate favourite; /* the operator may name one that goes first */
+    int count;                  /* of all candidates, kept or not */
     bool knows_engine;
     char names[512], refusals[1024];
 };
+
+/* Keeps the favourite alone, if that is all that is asked for. */
+bool ranking_takes_favourite(struct ranking *ranking);
 
 bool ranking_admits(struct ranking *ranking, const struct contender *contender);
 

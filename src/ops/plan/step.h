@@ -84,6 +84,7 @@ struct step {
 
 struct recipe {
     ptx_target target;
+    struct memo *memo;
     uint64_t workspace_limit;
     bool specialize;
     bool out_of_memory;

@@ -50,6 +50,8 @@ int view_vector(const struct view *view, int axis)
     if (!view_is_contiguous(view, axis))
         return 1;
     int64_t bits = min64(view->alignment, 16) / ptx_type_size(view->type) | view->extent[axis];
+    if (axis == AXIS_W && view->widest_row_access)
+        bits |= max64(view->widest_row_access / ptx_type_size(view->type), 1);
     for (int other = 0; other < AXES; other++)
         if (other != axis && view->extent[other] > 1)
             bits |= view->stride[other];

@@ -13,7 +13,8 @@ struct view {
     int rank;      /* spatial axes in use: the last ones. The others have extent 1 and stride 0. */
     int alignment; /* of element zero, in bytes */
     int64_t extent[AXES];
-    int64_t stride[AXES]; /* in elements, of either sign */
+    int64_t stride[AXES];  /* in elements, of either sign */
+    int widest_row_access; /* in bytes, if it is held below what the strides allow; else 0 */
 };
 
 static inline bool has_axis(int rank, int axis)

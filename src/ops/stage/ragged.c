@@ -13,8 +13,9 @@ static const int inner_first[AXES] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N, AXIS_C};
 
 bool ragged_suits(const struct view *view, int width)
 {
-    return ptx_type_size(view->type) == 2 && view->alignment >= 2 * VECTOR &&
-           view->stride[AXIS_W] == 1 && view_vector(view, AXIS_W) == 1 && width >= SHORTEST_ROW;
+    return !view->widest_row_access && ptx_type_size(view->type) == 2 &&
+           view->alignment >= 2 * VECTOR && view->stride[AXIS_W] == 1 &&
+           view_vector(view, AXIS_W) == 1 && width >= SHORTEST_ROW;
 }
 
 static int64_t congruent_from(int64_t least, int64_t residue, int64_t modulus)

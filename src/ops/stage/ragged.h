@@ -9,7 +9,8 @@
 
 #include "ops/stage/box.h"
 
-/* Whether a box with rows of this width is better stored this way than in the tensor's vectors. */
+/* Whether a box with rows of this width is better stored this way than in the tensor's vectors.
+ * Its pitches follow the tensor's strides, so never where many sizes are to share a kernel. */
 bool ragged_suits(const struct view *view, int width);
 
 /* A planar box, whose last channel leaves room for the shift. */

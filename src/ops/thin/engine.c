@@ -122,12 +122,29 @@ static int32_t even_blocks(const struct search *s, int most)
     return (int32_t)ceil_div(all, ceil_div(all, most));
 }
 
-/* Tries the widest job, and one half as wide. */
-static void search_jobs(const struct conv_problem *p, struct choices *choices, bool gathers)
+/* With channels first, a 1x1 layer's planes are better aligned than its rows. */
+static struct conv_problem with_long_rows(const struct conv_problem *p)
 {
+    struct conv_problem simple = conv_simplified(p);
+    return p->x.stride[AXIS_C] != 1 && simple.x.stride[AXIS_W] == 1 && conv_has_modest_axes(&simple)
+               ? simple
+               : *p;
+}
+
+/* Tries the widest job, and one half as wide. */
+static void search_jobs(const struct conv_problem *original, struct choices *choices, bool gathers)
+{
+    struct conv_problem simple = with_long_rows(original), *p = &simple;
     struct search s = {p, choices, thin_bundle(p), {.gathers = gathers}};
     if (!is_wanted(choices, thin_least_microseconds(p, choices->target)))
         return;
+    struct thin t;
+    if (choices->only) {
+        if (thin_lay_out(p, choices->only, choices->target, &t))
+            offer(choices, choices->only, sizeof s.config,
+                  thin_microseconds(p, &t, choices->target));
+        return;
+    }
     int widest = s.config.blocks = even_blocks(&s, gathers ? 8 : 4);
     try_strips(&s);
     s.config.blocks = even_blocks(&s, (widest + 1) / 2);
@@ -189,11 +206,12 @@ static void describe(const void *config, char *text, size_t size)
              c->blocks * THIN_BLOCK, c->chunk, c->buffers == 1 ? "" : ", doubled");
 }
 
-static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
+static void append(const struct conv_problem *original, const void *config, struct recipe *recipe)
 {
+    struct conv_problem simple = with_long_rows(original), *p = &simple;
     struct thin t;
     thin_lay_out(p, config, &recipe->target, &t);
-    struct conv_name name = conv_name(p, t.config.gathers ? "thin_gather" : "thin_matrix");
+    struct conv_name name = conv_name(original, t.config.gathers ? "thin_gather" : "thin_matrix");
     struct step *step = recipe_add(recipe, thin_generate, &t, sizeof t, name.text);
     int64_t walkers = thin_walkers(p, &t, &recipe->target);
     int32_t overhang[AXES];

@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_TAPS = 5, MOST_TILES = 1 << 30 };
 
@@ -198,10 +199,12 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
 {
     if (needs(p))
         return needs(p);
+    const struct winograd_config *only = choices->only;
     const char *lack = "fewer input channels or less padding, to keep the error bound";
     for (int points = MOST_POINTS; points >= FEWEST_POINTS; points -= 2) {
         struct winograd_form form;
-        if (!make_form(&p->window, points, &form) || !is_accurate(p, &form))
+        if (!make_form(&p->window, points, &form) || !is_accurate(p, &form) ||
+            (only && memcmp(&form, &only->form, sizeof form) != 0))
             continue;
         list_chunks(p, &form, choices);
         lack = "workspace for the transformed filter and one tile";

@@ -1,0 +1,37 @@
+/* The classes of sizes that make up the ladder, and the problems that stand for them. */
+#ifndef PTXGEN_OPS_CONV_RUNGS_H
+#define PTXGEN_OPS_CONV_RUNGS_H
+
+#include "ops/conv/problem.h"
+
+enum { MAX_RUNGS = 3, TRIALS = 5 };
+
+/* A class of sizes. */
+struct rung {
+    int64_t extent[AXES]; /* of an image of the output */
+    int64_t pixels;       /* the most in the whole batch */
+    bool is_large;        /* it stands for all larger images too */
+};
+
+/* Long rows are told apart by only three alignments: 16 bytes, 4 bytes, and less. */
+void coarsen_rows(struct conv_problem *p);
+
+/* Networks halve 224 or 256 pixels, so a short side is rounded up to 7 or 8 times a power of two,
+ * and a long one to a power of two. */
+int64_t side_class(int64_t side);
+
+/* How much longer the input is than the output, in strides and rounded up. Sizes hardly change it.
+ */
+int64_t surplus_inputs(const struct conv_problem *p, int axis);
+
+/* The most general first. Gives how many there are. */
+int rungs_of(const struct conv_problem *p, const ptx_target *target, struct rung rungs[MAX_RUNGS]);
+
+/* The layer at one of several sizes within a rung. False if its padding leaves no input. */
+bool rung_problem(const struct conv_problem *p, const struct rung *rung, int trial,
+                  struct conv_problem *problem);
+
+/* A hash of all that an engine's `list` may read. */
+uint64_t problem_hash(const struct conv_problem *p);
+
+#endif

@@ -48,6 +48,38 @@ static void an_empty_batch_gives_zeros(void **state)
     }
 }
 
+static void assert_exact_in_every_thin_config(ptx_handle *handle, ptx_conv_desc desc)
+{
+    desc.pass = PTX_CONV_WEIGHT_GRADIENT;
+    desc.dtype = PTX_F16;
+    desc.flags = PTX_CONV_SPECIALIZE;
+    desc.engine = "wgrad_thin";
+    for (desc.layout = PTX_NCHW; desc.layout <= PTX_NHWC; desc.layout++) {
+        desc.config = -1;
+        int configs = count_candidates(ptx_handle_target(handle), &desc);
+        if (!configs && ptx_handle_target(handle)->sm < 80)
+            skip();
+        assert_true(configs > 1);
+        for (desc.config = 0; desc.config < configs; desc.config++)
+            assert_right(handle, &desc, CHECK_SMALL_INTEGERS);
+    }
+}
+
+/* Its rows have a fourth channel and an eighth tap, which are no weights. */
+static void a_stem_that_is_read_in_pixel_pairs_writes_only_its_weights(void **state)
+{
+    ptx_conv_desc desc = same_problem(1, 3, ptx_dims2(28, 30), 12, 7);
+    desc.stride = ptx_dims_all(2);
+    assert_exact_in_every_thin_config(*state, desc);
+}
+
+static void an_odd_group_out_is_bundled_with_no_other(void **state)
+{
+    ptx_conv_desc desc = same_problem(2, 20, ptx_dims2(14, 14), 20, 3);
+    desc.groups = 5;
+    assert_exact_in_every_thin_config(*state, desc);
+}
+
 /* Planning alone: the tensors have 2^40 elements, or the filter has. */
 static void the_largest_problems_have_a_plan_without_workspace(void **state)
 {
@@ -70,6 +102,8 @@ int main(int argc, char **argv)
         device_test(long_sums_of_weights_keep_their_accuracy),
         device_test(long_sums_of_biases_keep_their_accuracy),
         device_test(an_empty_batch_gives_zeros),
+        device_test(a_stem_that_is_read_in_pixel_pairs_writes_only_its_weights),
+        device_test(an_odd_group_out_is_bundled_with_no_other),
         device_test(the_largest_problems_have_a_plan_without_workspace),
     };
     return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);

@@ -26,6 +26,8 @@ enum { SCHEDULERS = 4 };
 #define MMA_WORD_CLOCKS    0.49 /* for a warp to read a word of fragments */
 #define FMA_WORD_CLOCKS    0.093
 #define L2_BYTE_CLOCKS     0.015
+#define PIXEL_BYTE_CLOCKS  0.025
+#define SPLIT_RUN_CLOCKS   2.0
 #define OUTPUT_BYTE_CLOCKS 0.039
 #define OUTPUT_ROW_CLOCKS  2.3
 
@@ -108,6 +110,13 @@ static double runs_touched(const struct conv_problem *p, const struct loader_spe
     return (double)min64(WARP, ceil_div(WARP * s->vector, run));
 }
 
+/* A pixel's channels are a run of their own, which costs more unless it is whole lines. */
+static double transposed_byte_clocks(const struct loader_spec *s)
+{
+    int run = s->form.channels * ptx_type_size(s->tile.type);
+    return PIXEL_BYTE_CLOCKS + (run % BANK_ROW_BYTES ? SPLIT_RUN_CLOCKS / run : 0);
+}
+
 /* Where taps count fastest, L1 serves all but the first that meet an element. */
 static void add_loader(struct demand *d, const struct conv_problem *p, const struct loader_spec *s,
                        enum operand operand)
@@ -123,7 +132,10 @@ static void add_loader(struct demand *d, const struct conv_problem *p, const str
     d->issue += (instructions + warps * STEP_INSTRUCTIONS) / SCHEDULERS;
     d->data_path += copies * runs_touched(p, s, operand) * RUN_CLOCKS;
     d->data_path += s->async ? copies * narrow * NARROW_COPY_CLOCKS : bytes / BANK_ROW_BYTES;
-    d->l2 += bytes * (from_l1 && fresh < 1 ? fresh : 1) * L2_BYTE_CLOCKS;
+    if (s->form.transposed && s->walk == ALONG_LINES && !narrow)
+        d->l2 += bytes * transposed_byte_clocks(s);
+    else
+        d->l2 += bytes * (from_l1 && fresh < 1 ? fresh : 1) * L2_BYTE_CLOCKS;
 }
 
 static struct demand step_demand(const struct conv_problem *p, const struct cooperative_spec *s,

@@ -128,7 +128,7 @@ static struct source source_of(const struct conv_problem *p)
 static void consider(const struct conv_problem *p, const struct source *s, struct bias_config c,
                      struct choices *choices)
 {
-    enum { TRIP = 1100, EXCHANGE = 20, CLUSTER_EXCHANGE = 900, SM_BYTES = 48, LINE_BYTES = 64 };
+    enum { TRIP = 1100, EXCHANGE = 20, CLUSTER_EXCHANGE = 3000, SM_BYTES = 64, LINE_BYTES = 128 };
     const ptx_target *target = choices->target;
     int threads = c.teams.count * c.teams.size, sharing = c.cluster * c.parts;
     int vector = s->channels * s->pixels * ptx_type_size(s->view.type);
@@ -136,7 +136,9 @@ static void consider(const struct conv_problem *p, const struct source *s, struc
     int64_t per_sm = ceil_div(ceil_div(s->columns, c.teams.count) * sharing, target->sm_count);
     double turns = (double)ceil_div(ceil_div(s->terms, sharing), IN_FLIGHT * c.teams.size);
     double loads = (double)(per_sm * threads * IN_FLIGHT) * turns;
-    double busy = loads * at_least(vector * at_least(LINE_BYTES / run, 1), 4) / SM_BYTES;
+    double row = (double)((s->channels_last ? s->columns : s->terms) * vector);
+    double waste = at_least((row < LINE_BYTES ? row : LINE_BYTES) / run, 1);
+    double busy = loads * at_least(vector * waste, 8) / SM_BYTES;
     double waves = (double)ceil_div(per_sm * threads, 2 * LARGE_BLOCK);
     double ends = EXCHANGE * s->channels * threads / 32.0 + (c.cluster > 1) * CLUSTER_EXCHANGE;
     double clocks = overlapped(busy, waves * turns * TRIP) + waves * ends;

@@ -120,13 +120,13 @@ struct search {
     struct choices *choices;
 };
 
-static struct workload workload_of(const struct conv_problem *p, const struct cooperative_spec *s,
-                                   int sm)
+static struct block_work workload_of(const struct conv_problem *p, const struct cooperative_spec *s,
+                                     int sm)
 {
     int depth = s->loaders[PIXELS].tile.depth;
     int64_t folded = !s->folds ? 1 : product_is_split(&s->product) ? SPLIT_FOLD_TERMS : LONGEST_SUM;
     struct step_clocks step = cooperative_step(p, s, sm);
-    return (struct workload){
+    return (struct block_work){
         .slabs = row_tiles(s) * s->channel_tiles * s->groups,
         .turns = ceil_div(conv_pixels(p), depth),
         .most_turns = folded * LONGEST_SUM / depth,
@@ -138,7 +138,7 @@ static struct workload workload_of(const struct conv_problem *p, const struct co
 }
 
 /* Offers the best depth of the rings, which trades against the blocks that an SM holds. */
-static void try_rings(const struct search *search, struct gradient_config c)
+static void try_rings(const struct search *search, struct gradient_config c, int most)
 {
     const ptx_target *target = search->choices->target;
     struct cooperative_spec s;
@@ -147,13 +147,13 @@ static void try_rings(const struct search *search, struct gradient_config c)
     struct gradient_config best = c;
     double best_us = 0;
     int registers = cooperative_registers(&s), threads = product_threads(&c.product);
-    for (c.stages = 2; c.stages <= MAX_STAGES; c.stages++) {
+    for (; c.stages <= most; c.stages++) {
         lay_out_rings(&s, c.stages, 0);
         s.resident = c.resident = (int32_t)min64(
             resident_blocks(target, threads, registers, s.shared_bytes), MAX_RESIDENT);
         if (!c.resident)
             break;
-        struct workload work = workload_of(search->p, &s, target->sm);
+        struct block_work work = workload_of(search->p, &s, target->sm);
         struct shares shares = share_out(&search->sharing, &work);
         c.parts = shares.parts;
         if (c.parts && (!best.parts || shares.microseconds < best_us)) {
@@ -177,7 +177,7 @@ static void try_tile(const struct search *search, struct gradient_config c, int 
     for (int warps = 4; warps <= 8; warps *= 2)
         if (arrange_warps(&c.product, ROWS, warps, rows, columns))
             for (c.depth = 4 * c.product.slice; c.depth > c.product.slice; c.depth /= 2)
-                try_rings(search, c);
+                try_rings(search, c, MAX_STAGES);
 }
 
 /* Sums are folded only if parts cannot keep them short. */
@@ -185,7 +185,7 @@ static const char *list_tiles(const struct conv_problem *p, bool on_tensor_cores
                               struct choices *choices)
 {
     const ptx_target *target = choices->target;
-    struct gradient_config c = {{p->math, on_tensor_cores}};
+    struct gradient_config c = {{p->math, on_tensor_cores}, .stages = 2};
     c.product.slice = multiplier_of(&c.product)->slice(p->math, target->sm);
     const char *needs = product_needs(p, on_tensor_cores, target);
     if (needs ||
@@ -233,7 +233,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     s.map.whole_columns = s.map.group_outputs % product_lines(&c->product, COLUMNS) == 0;
     choose_parts(&s.kernel, p, &operands, c, recipe->target.sm);
     lay_out_rings(&s.kernel, c->stages, c->resident);
-    struct workload work = workload_of(p, &s.kernel, recipe->target.sm);
+    struct block_work work = workload_of(p, &s.kernel, recipe->target.sm);
     struct step *step =
         recipe_add(recipe, generate, &s, sizeof s, conv_name(p, "implicit_gemm_wgrad").text);
     step->uses_tensor_cores = c->product.on_tensor_cores;

@@ -2,25 +2,25 @@
 
 #include "base/util.h"
 
-enum { FIRST_TRIP_CLOCKS = 1200 };
+/* Fitted to timings of an sm_90 GPU. */
+#define FIRST_TRIP_CLOCKS 810.0
+#define WITH_STORES       1.7 /* times the cost of reading a part */
 
-/* A part is written once, at a similar cost to that of reading it. */
 struct sharing sharing_of(const struct conv_problem *p, struct partial_filters parts,
                           const struct choices *choices)
 {
     enum { FEW = 2, MANY = 258 };
-    const double with_stores = 1.5;
     const ptx_target *target = choices->target;
     parts.count = FEW;
     double few_us = reduction_us(p, &parts, target);
     parts.count = MANY;
     double part_us = (reduction_us(p, &parts, target) - few_us) / (MANY - FEW);
     return (struct sharing){target, memory_us(target, conv_bytes_touched(p)),
-                            few_us - FEW * part_us, with_stores * part_us,
+                            few_us - FEW * part_us, WITH_STORES * part_us,
                             max64(most_parts(p, choices->workspace_limit), 1)};
 }
 
-static double shared_us(const struct sharing *sharing, const struct workload *work, int64_t parts)
+static double shared_us(const struct sharing *sharing, const struct block_work *work, int64_t parts)
 {
     int64_t per_sm = ceil_div(work->slabs * parts, sharing->target->sm_count);
     double waves = (double)ceil_div(per_sm, work->resident);
@@ -33,7 +33,7 @@ static double shared_us(const struct sharing *sharing, const struct workload *wo
 }
 
 /* Tries the counts that give every SM equally many blocks, and then ever fewer. */
-struct shares share_out(const struct sharing *sharing, const struct workload *work)
+struct shares share_out(const struct sharing *sharing, const struct block_work *work)
 {
     int64_t sms = sharing->target->sm_count, least = ceil_div(work->turns, work->most_turns);
     int64_t most = min64(min64(sharing->most_parts, work->turns), INT32_MAX / work->slabs);

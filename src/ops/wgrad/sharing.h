@@ -17,7 +17,7 @@ struct sharing sharing_of(const struct conv_problem *p, struct partial_filters p
                           const struct choices *choices);
 
 /* A block owns a slab of the filter, and takes its part's share of the turns. */
-struct workload {
+struct block_work {
     int64_t slabs, turns;
     int64_t most_turns; /* of one block */
     int resident;
@@ -31,6 +31,6 @@ struct shares {
     double microseconds;
 };
 
-struct shares share_out(const struct sharing *sharing, const struct workload *work);
+struct shares share_out(const struct sharing *sharing, const struct block_work *work);
 
 #endif

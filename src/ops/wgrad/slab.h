@@ -21,11 +21,17 @@ enum { CORE = 8, MOST_WARP_CORES = 18 };
 struct slab_shape {
     int32_t channels[SIDES]; /* of one bundle, that a block has */
     int32_t warps[SIDES], bundle_warps, pixel_warps;
-    int32_t pixels, stages, resident;
+    int32_t tile[AXES]; /* of pixels: powers of two, but for the height of a single plane */
+    int32_t stages, resident;
 };
 
 /* How fragments are read from a box. */
-enum reading { BY_ELEMENT, BY_MATRIX, BY_TRANSPOSED_MATRIX };
+enum reading {
+    BY_ELEMENT,
+    BY_MATRIX,            /* from planes */
+    BY_TRANSPOSED_MATRIX, /* from pixels of whole cores */
+    BY_PIXEL_PAIRS,       /* the same from pixels of half a core, as an even stride allows */
+};
 
 struct slab_spec {
     struct slab_shape shape;
@@ -45,6 +51,11 @@ struct slab_spec {
 static inline int slab_slice(const struct slab_spec *s)
 {
     return 32 / ptx_type_size(s->math);
+}
+
+static inline int slab_pixels(const struct slab_shape *shape)
+{
+    return shape->tile[AXIS_N] * shape->tile[AXIS_D] * shape->tile[AXIS_H] * shape->tile[AXIS_W];
 }
 
 static inline int slab_threads(const struct slab_shape *shape)
@@ -84,7 +95,7 @@ int slab_registers(const struct slab_spec *s);
 /* Clocks of an SM for the products of one slice of pixels, from the slab and its warps alone. */
 double slab_slice_clocks(const struct slab_spec *s, int sm);
 
-struct workload slab_workload(const struct slab_spec *s, const struct conv_problem *p, int sm);
+struct block_work slab_workload(const struct slab_spec *s, const struct conv_problem *p, int sm);
 
 /* ---- The kernel ---- */
 

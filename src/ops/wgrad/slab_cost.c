@@ -7,17 +7,17 @@
 enum { SCHEDULERS = 4, SECTOR_BYTES = 32 };
 
 /* Fitted to timings of an sm_90 GPU. Instructions are a warp's, and clocks an SM's. */
-#define PRODUCT_CLOCKS    1.7
-#define WORD_CLOCKS       1.0 /* for a warp to read a word of fragments */
-#define GATHER_CONFLICTS  1.3
-#define ISSUE_RATE        2.6
-#define COPY_INSTRUCTIONS 8.0
-#define TILE_INSTRUCTIONS 60.0
-#define COPY_CLOCKS       4.0
-#define L2_BYTE_CLOCKS    0.03
-#define RUN_CLOCKS        1.0 /* for each separate run of memory */
-#define LONE_CLOCKS       3.0 /* from one instruction to the next in a lone warp */
-#define TRIP_CLOCKS       1300.0
+#define PRODUCT_CLOCKS    1.47
+#define WORD_CLOCKS       0.69 /* for a warp to read a word of fragments */
+#define GATHER_CONFLICTS  2.2
+#define ISSUE_RATE        4.0
+#define COPY_INSTRUCTIONS 5.1
+#define TILE_INSTRUCTIONS 55.0
+#define COPY_CLOCKS       1.55
+#define L2_BYTE_CLOCKS    0.022
+#define RUN_CLOCKS        0.59 /* for each separate run of memory */
+#define LONE_CLOCKS       1.75 /* from one instruction to the next in a lone warp */
+#define TRIP_CLOCKS       1070.0
 
 static int held_loads(const struct slab_spec *s)
 {
@@ -26,10 +26,10 @@ static int held_loads(const struct slab_spec *s)
 
 int slab_registers(const struct slab_spec *s)
 {
-    enum { OTHERS = 44 };
+    enum { OTHERS = 36 };
     int cores = s->cores[ROWS] + s->cores[COLUMNS];
     int fragments = cores * (s->math == PTX_F32 ? 5 : s->reading[ROWS] == BY_ELEMENT ? 4 : 2);
-    return OTHERS + slab_sums(s) + fragments + held_loads(s) * 3 / 2 + box_trips(&s->boxes[ROWS]) +
+    return OTHERS + slab_sums(s) + fragments + held_loads(s) + box_trips(&s->boxes[ROWS]) +
            box_trips(&s->boxes[COLUMNS]);
 }
 
@@ -41,7 +41,8 @@ struct demand {
 static void add_fragments(struct demand *d, const struct slab_spec *s, enum side side)
 {
     double words = 2.0 * s->cores[side], loads = words * 4 / ptx_type_size(s->math);
-    int stride = side == ROWS ? s->window.stride[AXIS_W] : 1;
+    int stride =
+        side == ROWS ? s->window.stride[AXIS_W] / (s->reading[side] == BY_PIXEL_PAIRS ? 2 : 1) : 1;
     if (s->reading[side] != BY_ELEMENT) {
         d->instructions += words / 2;
         d->data_path += words * WORD_CLOCKS * (double)lowest_bit(stride | CORE);
@@ -96,10 +97,10 @@ static void add_copies(struct demand *d, const struct box *box, const struct vie
     d->l2 += runs * (at_least(run, SECTOR_BYTES) * L2_BYTE_CLOCKS + RUN_CLOCKS);
 }
 
-struct workload slab_workload(const struct slab_spec *s, const struct conv_problem *p, int sm)
+struct block_work slab_workload(const struct slab_spec *s, const struct conv_problem *p, int sm)
 {
     const struct slab_shape *shape = &s->shape;
-    int warps = slab_threads(shape) / WARP, share = shape->pixels / shape->pixel_warps;
+    int warps = slab_threads(shape) / WARP, share = slab_pixels(shape) / shape->pixel_warps;
     double slices = (double)warps * share / slab_slice(s);
     struct demand slice = slice_demand(s, sm);
     struct demand d = {slices * slice.products,
@@ -108,7 +109,7 @@ struct workload slab_workload(const struct slab_spec *s, const struct conv_probl
     add_copies(&d, &s->boxes[ROWS], &p->x, warps);
     add_copies(&d, &s->boxes[COLUMNS], &p->y, warps);
     double computing = overlapped(busy_clocks(&d, warps), d.instructions / warps * LONE_CLOCKS);
-    return (struct workload){
+    return (struct block_work){
         .slabs = slab_count(s),
         .turns = slab_tiles(s, p),
         .most_turns = LONGEST_SUM / share,

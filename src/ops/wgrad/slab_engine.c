@@ -5,8 +5,9 @@
 
 #include <stdio.h>
 
-enum { USUAL_WARPS = 8, MOST_WARPS = 12, MOST_STAGES = 4, MOST_RESIDENT = 4 };
+enum { FEW_WARPS = 8, MANY_WARPS = 16, MOST_STAGES = 4, MOST_RESIDENT = 4 };
 enum { FEWEST_PIXELS = 64, MOST_PIXELS = 512, NARROWEST = 16, WIDEST = 128 };
+enum { SHORT_ROW = 16, LONG_ROW = 64 };
 
 struct slab_config {
     struct slab_shape shape;
@@ -19,25 +20,34 @@ struct search {
     struct choices *choices;
 };
 
-/* Offers the best depth of the ring, which trades against the blocks that an SM holds. */
-static void try_rings(const struct search *search, struct slab_spec *s)
+static struct shares share_tiles(const struct search *search, struct slab_spec *s)
 {
     const ptx_target *target = search->choices->target;
-    struct slab_shape *shape = &s->shape;
+    slab_set_stages(s);
+    s->shape.resident = (int32_t)min64(
+        resident_blocks(target, slab_threads(&s->shape), slab_registers(s), s->shared_bytes),
+        MOST_RESIDENT);
     bool async = !stream_held(&s->boxes[ROWS]) && !stream_held(&s->boxes[COLUMNS]);
+    if (!s->shape.resident || (!async && s->shape.stages > 2))
+        return (struct shares){0};
+    struct block_work work = slab_workload(s, &search->p, target->sm);
+    return share_out(&search->sharing, &work);
+}
+
+/* Offers the best depth of the ring, which trades against the blocks that an SM holds. */
+static void try_rings(const struct search *search, struct slab_spec *s, int fewest, int most)
+{
     struct slab_config best = {0};
     double best_us = 0;
-    for (shape->stages = 2; shape->stages <= (async ? MOST_STAGES : 2); shape->stages++) {
-        slab_set_stages(s);
-        shape->resident = (int32_t)min64(
-            resident_blocks(target, slab_threads(shape), slab_registers(s), s->shared_bytes),
-            MOST_RESIDENT);
-        if (!shape->resident)
+    if (slab_pixels(&s->shape) % (slab_slice(s) * s->shape.pixel_warps) ||
+        !slab_set_boxes(s, &search->p))
+        return;
+    for (s->shape.stages = fewest; s->shape.stages <= most; s->shape.stages++) {
+        struct shares shares = share_tiles(search, s);
+        if (!shares.parts)
             break;
-        struct workload work = slab_workload(s, &search->p, target->sm);
-        struct shares shares = share_out(&search->sharing, &work);
-        if (shares.parts && (!best.parts || shares.microseconds < best_us)) {
-            best = (struct slab_config){*shape, shares.parts};
+        if (!best.parts || shares.microseconds < best_us) {
+            best = (struct slab_config){s->shape, shares.parts};
             best_us = shares.microseconds;
         }
     }
@@ -45,29 +55,68 @@ static void try_rings(const struct search *search, struct slab_spec *s)
         offer(search->choices, &best, sizeof best, best_us);
 }
 
+/* Rows grow to `row` pixels. Beyond that the tile is as square as the image allows, which keeps
+ * halos small. */
+static void shape_tile(const int64_t image[AXES], int pixels, int row, int32_t tile[AXES])
+{
+    for (int axis = 0; axis < AXES; axis++)
+        tile[axis] = axis == AXIS_W ? CORE : 1;
+    for (int left = pixels / CORE; left > 1; left /= 2) {
+        int axis = AXIS_N;
+        for (int other = AXIS_D; other < AXES; other++)
+            if (tile[other] < image[other] && (axis == AXIS_N || tile[other] <= tile[axis]))
+                axis = other;
+        tile[tile[AXIS_W] < min64(image[AXIS_W], row) && left > 4 ? AXIS_W : axis] *= 2;
+    }
+}
+
+/* Planes are read along their rows, so long ones may pay. A lower tile may waste fewer rows. */
+static void try_tiles(const struct search *search, struct slab_spec *s, int pixels)
+{
+    const struct view *y = &search->p.y;
+    int32_t *tile = s->shape.tile;
+    int longest =
+        box_vector_axis(y) == AXIS_W && y->extent[AXIS_W] > SHORT_ROW && y->extent[AXIS_H] > 1
+            ? LONG_ROW
+            : SHORT_ROW;
+    for (int row = SHORT_ROW; row <= longest; row *= LONG_ROW / SHORT_ROW) {
+        shape_tile(y->extent, pixels, row, tile);
+        try_rings(search, s, 2, MOST_STAGES);
+        int64_t lower = tile[AXIS_H] - tile[AXIS_H] / CORE;
+        if (lower < tile[AXIS_H] && tile[AXIS_N] * tile[AXIS_D] == 1 &&
+            ceil_div(y->extent[AXIS_H], lower) == ceil_div(y->extent[AXIS_H], tile[AXIS_H])) {
+            tile[AXIS_H] = (int32_t)lower;
+            try_rings(search, s, 2, MOST_STAGES);
+        }
+    }
+}
+
 /* Warps that one bundle has no use for take other bundles, and then other pixels. */
-static void add_spare_warps(struct slab_spec *s, const struct conv_problem *p)
+static void add_spare_warps(struct slab_spec *s, const struct conv_problem *p, int warps)
 {
     struct slab_shape *shape = &s->shape;
-    int64_t used = shape->warps[ROWS] * shape->warps[COLUMNS], spare = max64(USUAL_WARPS / used, 1);
+    int64_t used = shape->warps[ROWS] * shape->warps[COLUMNS], spare = max64(warps / used, 1);
     bool whole =
         shape->channels[ROWS] == s->bundle[ROWS] && shape->channels[COLUMNS] == s->bundle[COLUMNS];
     int64_t bundles = whole ? ceil_div(p->x.extent[AXIS_C], s->bundle[ROWS]) : 1;
     shape->bundle_warps = (int32_t)ceil_div(bundles, ceil_div(bundles, spare));
     shape->pixel_warps = 1;
-    while (2 * used * shape->bundle_warps * shape->pixel_warps <= USUAL_WARPS + 2)
+    while (2 * used * shape->bundle_warps * shape->pixel_warps <= min64(warps + 2, MANY_WARPS))
         shape->pixel_warps *= 2;
 }
 
-/* Finds the grid of warps that multiplies fastest, with at most so many sums in a thread. */
-static double arrange_warps(const struct search *search, struct slab_spec *s, int most_sums)
+/* Finds the grid of about so many warps that multiplies fastest. Many leave each fewer registers.
+ */
+static double arrange_warps(const struct search *search, struct slab_spec *s, int about)
 {
+    int most_sums = MAX_THREAD_SUMS * FEW_WARPS / about;
     struct slab_spec trial = *s;
     int32_t *warps = trial.shape.warps;
     double best = 0;
     for (warps[COLUMNS] = 1; warps[COLUMNS] <= 4; warps[COLUMNS] *= 2)
-        for (warps[ROWS] = 1; warps[ROWS] * warps[COLUMNS] <= MOST_WARPS; warps[ROWS]++) {
-            add_spare_warps(&trial, &search->p);
+        for (warps[ROWS] = 1; warps[ROWS] * warps[COLUMNS] <= min64(about * 3 / 2, MANY_WARPS);
+             warps[ROWS]++) {
+            add_spare_warps(&trial, &search->p, about);
             slab_set_warps(&trial, &search->p);
             if (slab_sums(&trial) > most_sums || trial.cores[ROWS] > MOST_WARP_CORES)
                 continue;
@@ -87,16 +136,11 @@ static void try_slab(const struct search *search, struct slab_spec s)
 {
     const struct conv_problem *p = &search->p;
     double slices = (double)conv_pixels(p) / slab_slice(&s) / search->choices->target->sm_count;
-    for (int sums = MAX_THREAD_SUMS; sums >= MAX_THREAD_SUMS / 2; sums /= 2) {
-        double clocks = arrange_warps(search, &s, sums);
-        if (!clocks)
-            return;
-        if (is_wanted(search->choices, LAUNCH_US + slices * clocks / CLOCKS_PER_US))
-            for (s.shape.pixels = MOST_PIXELS; s.shape.pixels >= FEWEST_PIXELS; s.shape.pixels /= 2)
-                if (s.shape.pixels >= slab_slice(&s) * s.shape.pixel_warps && slab_set_boxes(&s, p))
-                    try_rings(search, &s);
-        if (slab_sums(&s) <= sums / 2)
-            return;
+    for (int warps = FEW_WARPS; warps <= MANY_WARPS; warps *= 2) {
+        double clocks = arrange_warps(search, &s, warps);
+        if (clocks && is_wanted(search->choices, LAUNCH_US + slices * clocks / CLOCKS_PER_US))
+            for (int pixels = MOST_PIXELS; pixels >= FEWEST_PIXELS; pixels /= 2)
+                try_tiles(search, &s, pixels);
     }
 }
 
@@ -106,6 +150,17 @@ static int32_t even_channels(int64_t channels, int most)
     if (channels <= most)
         return most > NARROWEST && channels <= most / 2 ? 0 : (int32_t)channels;
     return (int32_t)round_up(ceil_div(channels, ceil_div(channels, most)), CORE);
+}
+
+static void try_slabs(const struct search *search, struct slab_spec s)
+{
+    for (int outputs = WIDEST; outputs >= NARROWEST; outputs /= 2)
+        for (int inputs = WIDEST; inputs >= NARROWEST; inputs /= 2) {
+            s.shape.channels[ROWS] = even_channels(s.bundle[ROWS], inputs);
+            s.shape.channels[COLUMNS] = even_channels(s.bundle[COLUMNS], outputs);
+            if (s.shape.channels[ROWS] && s.shape.channels[COLUMNS])
+                try_slab(search, s);
+        }
 }
 
 static const char *needs(const struct conv_problem *p, const ptx_target *target)
@@ -131,13 +186,7 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     struct search search = {slab_problem(p), sharing_of(p, parts_like_result(p, 1), choices),
                             choices};
     struct slab_spec s = slab_bundles(&search.p);
-    for (int outputs = WIDEST; outputs >= NARROWEST; outputs /= 2)
-        for (int inputs = WIDEST; inputs >= NARROWEST; inputs /= 2) {
-            s.shape.channels[ROWS] = even_channels(s.bundle[ROWS], inputs);
-            s.shape.channels[COLUMNS] = even_channels(s.bundle[COLUMNS], outputs);
-            if (s.shape.channels[ROWS] && s.shape.channels[COLUMNS])
-                try_slab(&search, s);
-        }
+    try_slabs(&search, s);
     return "a window that fits shared memory, and workspace if the pixels are many";
 }
 
@@ -145,10 +194,11 @@ static void describe(const void *config, char *text, size_t size)
 {
     const struct slab_config *c = config;
     const struct slab_shape *shape = &c->shape;
-    snprintf(text, size, "%dx%dx%dx%d, %dx%dx%d warps, %d stages, %d resident, %d parts",
-             shape->bundle_warps, shape->channels[ROWS], shape->channels[COLUMNS], shape->pixels,
+    snprintf(text, size, "%dx%dx%d by %dx%dx%d, %dx%dx%d warps, %d stages, %d parts",
+             shape->bundle_warps, shape->channels[ROWS], shape->channels[COLUMNS],
+             shape->tile[AXIS_N] * shape->tile[AXIS_D], shape->tile[AXIS_H], shape->tile[AXIS_W],
              shape->warps[ROWS], shape->warps[COLUMNS], shape->pixel_warps, shape->stages,
-             shape->resident, c->parts);
+             c->parts);
 }
 
 static void step_tiles(struct step *step, const struct slab_spec *s, const struct conv_problem *p,

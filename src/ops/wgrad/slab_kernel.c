@@ -4,7 +4,7 @@
  * Parts take turns over the tiles, so that neighbouring tiles meet their halos in L2.
  *
  * An element's place in a box is an offset for its line (a row or column of the product) plus one
- * for its pixel. A tile's extents are powers of two, so the offsets of a pixel's bits add up too.
+ * for its pixel. A tile's inner extents are powers of two, so the offsets of a pixel's bits add up.
  */
 #include "base/util.h"
 #include "ops/cooperative/split.h"
@@ -108,7 +108,7 @@ static ptx_val pixel_offset(const struct kernel *k, enum side side, ptx_val pixe
     ptx_val offset = ptx_u32(0);
     for (int i = 0; i < COUNT_OF(inner_first); i++) {
         int axis = inner_first[i];
-        offset = ptx_mad(k->b, split_by(k->b, &pixel, s->boxes[COLUMNS].extent[axis]),
+        offset = ptx_mad(k->b, split_by(k->b, &pixel, s->shape.tile[axis]),
                          ptx_int(s->window.stride[axis] * s->boxes[side].pitch[axis]), offset);
     }
     return offset;
@@ -220,9 +220,9 @@ static void multiply_tile(const struct kernel *k, ptx_val stage)
 {
     ptx_builder *b = k->b;
     const struct slab_spec *s = k->s;
-    int share = s->shape.pixels / s->shape.pixel_warps, step = slab_slice(s);
+    int share = slab_pixels(&s->shape) / s->shape.pixel_warps, step = slab_slice(s);
     int products = slab_sums(s) / QUAD * (s->math == PTX_F32 ? 2 * SPLIT_PRODUCTS : 1);
-    for (; step < share && 2 * products <= UNROLLED_PRODUCTS; products *= 2)
+    for (; share % (2 * step) == 0 && 2 * products <= UNROLLED_PRODUCTS; products *= 2)
         step *= 2;
     ptx_val turn;
     ptx_for(b, &turn, ptx_int(0), ptx_int(share), ptx_int(step));
@@ -253,7 +253,7 @@ static void fetch_tile(const struct kernel *k, ptx_val turn)
     for (int axis = AXIS_W; axis >= AXIS_N; axis--) {
         ptx_val digit =
             axis >= AXIS_D ? split_by_arg(b, &tile, k->args, slab_tile_counts[axis]) : tile;
-        at[COLUMNS][axis] = ptx_mul(b, digit, ptx_int(s->boxes[COLUMNS].extent[axis]));
+        at[COLUMNS][axis] = ptx_mul(b, digit, ptx_int(s->shape.tile[axis]));
         at[ROWS][axis] = ptx_mad(b, at[COLUMNS][axis], ptx_int(s->window.stride[axis]),
                                  ptx_int(-s->window.pad[axis] - (axis == AXIS_W ? s->lead : 0)));
     }

@@ -3,7 +3,9 @@
 #include "ops/conv/padding.h"
 #include "ops/wgrad/slab.h"
 
-enum { WIDEST_TILE = 16, MOST_TRIPS = 32, MOST_GATHERED_INPUTS = 4 };
+#include <string.h>
+
+enum { MOST_TRIPS = 32, FEW_INPUTS = CORE / 2 };
 
 static bool is_one_to_one(const struct conv_problem *p, int axis)
 {
@@ -51,8 +53,10 @@ static enum reading reading_of(const struct conv_problem *p, enum side side)
         return BY_ELEMENT;
     if (box_vector_axis(view) == AXIS_W && (side == COLUMNS || is_one_to_one(p, AXIS_W)))
         return BY_MATRIX;
-    return side == ROWS && view->extent[AXIS_C] <= MOST_GATHERED_INPUTS ? BY_ELEMENT
-                                                                        : BY_TRANSPOSED_MATRIX;
+    if (side == COLUMNS || view->extent[AXIS_C] > FEW_INPUTS)
+        return BY_TRANSPOSED_MATRIX;
+    bool pairs = p->window.stride[AXIS_W] % 2 == 0 && p->window.dilation[AXIS_W] == 1;
+    return pairs && view->extent[AXIS_C] > 2 ? BY_PIXEL_PAIRS : BY_ELEMENT;
 }
 
 /* A bundle has the fewest groups that make whole cores of both inputs and outputs. */
@@ -73,9 +77,11 @@ struct slab_spec slab_bundles(const struct conv_problem *p)
 void slab_set_warps(struct slab_spec *s, const struct conv_problem *p)
 {
     const struct slab_shape *shape = &s->shape;
-    bool in_cores = s->reading[ROWS] == BY_TRANSPOSED_MATRIX;
-    s->map = weight_map_of(p, round_up(shape->channels[ROWS], in_cores ? CORE : 1),
-                           in_cores || box_vector_axis(&p->x) == AXIS_C);
+    bool pairs = s->reading[ROWS] == BY_PIXEL_PAIRS;
+    int unit = pairs ? FEW_INPUTS : s->reading[ROWS] == BY_TRANSPOSED_MATRIX ? CORE : 1;
+    s->map = weight_map_of(p, round_up(shape->channels[ROWS], unit),
+                           unit > 1 || box_vector_axis(&p->x) == AXIS_C);
+    s->map.taps[AXIS_W] += pairs ? s->map.taps[AXIS_W] % 2 : 0;
     s->cores[ROWS] = 2 * (int32_t)ceil_div(weight_rows(&s->map), 2 * CORE * shape->warps[ROWS]);
     s->cores[COLUMNS] = (int32_t)ceil_div(shape->channels[COLUMNS], CORE * shape->warps[COLUMNS]);
     for (int side = 0; side < SIDES; side++)
@@ -89,56 +95,46 @@ void slab_set_warps(struct slab_spec *s, const struct conv_problem *p)
         (int32_t)ceil_div(p->x.extent[AXIS_C], (int64_t)s->bundle[ROWS] * shape->bundle_warps);
 }
 
-/* Every extent is a power of two. The tile is square, as far as the image is, to keep halos small.
- */
-static void shape_tile(const struct conv_problem *p, int pixels, int32_t tile[AXES])
-{
-    const int64_t *image = p->y.extent;
-    for (int axis = 0; axis < AXES; axis++)
-        tile[axis] = axis == AXIS_W ? CORE : 1;
-    for (int left = pixels / CORE; left > 1; left /= 2) {
-        int axis = AXIS_N;
-        for (int other = AXIS_D; other < AXES; other++)
-            if (tile[other] < image[other] && (axis == AXIS_N || tile[other] <= tile[axis]))
-                axis = other;
-        bool widens =
-            tile[AXIS_W] <
-            min64(image[AXIS_W], WIDEST_TILE * (box_vector_axis(&p->y) == AXIS_W ? 4 : 1));
-        tile[widens && left > 4 ? AXIS_W : axis] *= 2;
-    }
-}
-
 static int vector_of(const struct slab_spec *s, const struct view *view, enum side side)
 {
     if (box_vector_axis(view) == AXIS_C) {
         int origins = (s->slabs[side] > 1 || s->bundle_slabs > 1) * s->bundle[side];
         return (int)lowest_bit(view_vector(view, AXIS_C) | s->shape.channels[side] | origins);
     }
-    if (side == ROWS && s->pad_modes[AXIS_W] != PTX_PAD_ZEROS)
+    if (side == ROWS &&
+        (s->pad_modes[AXIS_W] != PTX_PAD_ZEROS || s->reading[side] == BY_PIXEL_PAIRS))
         return 1;
     return (int)min64(view_vector(view, AXIS_W),
                       s->reading[side] == BY_TRANSPOSED_MATRIX ? 2 : CORE);
 }
 
-/* Packed pixels of a few channels spread a warp's elements over the banks. */
-static void pack_pixels(struct box *box)
+/* Pixels of a few channels lie side by side, `pitch` elements apart. */
+static void pack_pixels(struct box *box, int pitch)
 {
-    for (int level = 0, pitch = 1; level < AXES; level++) {
-        int axis = box_copy_axis(box, level);
+    box->unit[AXIS_C] = (int32_t)min64(box->unit[AXIS_C], pitch);
+    for (int axis = AXIS_W; axis >= AXIS_N; axis--) {
+        if (axis == AXIS_C)
+            continue;
         box->pitch[axis] = pitch;
         pitch *= box->extent[axis];
     }
 }
 
 static struct box box_for(const struct slab_spec *s, const struct view *view, enum side side,
-                          int32_t extent[AXES])
+                          const int32_t pixels[AXES])
 {
-    int vector = vector_of(s, view, side);
-    bool planar = box_vector_axis(view) == AXIS_W && s->reading[side] != BY_TRANSPOSED_MATRIX;
+    enum reading reading = (enum reading)s->reading[side];
+    int32_t extent[AXES];
+    memcpy(extent, pixels, sizeof extent);
     extent[AXIS_C] = s->shape.channels[side] * s->shape.bundle_warps;
-    struct box box = (planar ? planar_box : pixel_major_box)(view, extent, vector);
-    if (!planar && s->reading[side] == BY_ELEMENT && extent[AXIS_C] <= MOST_GATHERED_INPUTS)
-        pack_pixels(&box);
+    bool planar =
+        box_vector_axis(view) == AXIS_W && (reading == BY_ELEMENT || reading == BY_MATRIX);
+    struct box box =
+        (planar ? planar_box : pixel_major_box)(view, extent, vector_of(s, view, side));
+    if (reading == BY_PIXEL_PAIRS)
+        pack_pixels(&box, FEW_INPUTS);
+    else if (reading == BY_ELEMENT && !planar && extent[AXIS_C] <= FEW_INPUTS)
+        pack_pixels(&box, extent[AXIS_C]);
     box_assign_threads(&box, extent, slab_threads(&s->shape));
     return box;
 }
@@ -146,14 +142,16 @@ static struct box box_for(const struct slab_spec *s, const struct view *view, en
 bool slab_set_boxes(struct slab_spec *s, const struct conv_problem *p)
 {
     enum { LARGEST_PATCH = 1 << 16 };
-    int32_t tile[AXES], patch[AXES];
+    const int32_t *tile = s->shape.tile;
+    int32_t patch[AXES];
     int along_w = box_vector_axis(&p->x) == AXIS_W ? vector_of(s, &p->x, ROWS) : 1;
-    shape_tile(p, s->shape.pixels, tile);
     s->lead = -p->window.pad[AXIS_W] & (along_w - 1);
     int64_t cells = 1;
     for (int axis = 0; axis < AXES; axis++) {
         int64_t span = window_span(&p->window, axis, tile[axis]);
-        span = axis == AXIS_W ? round_up(span + s->lead, along_w) : span;
+        span = axis == AXIS_W
+                   ? round_up(span + s->lead, s->reading[ROWS] == BY_PIXEL_PAIRS ? 2 : along_w)
+                   : span;
         if ((cells *= span) > LARGEST_PATCH)
             return false;
         patch[axis] = (int32_t)span;
@@ -182,6 +180,6 @@ int64_t slab_tiles(const struct slab_spec *s, const struct conv_problem *p)
 {
     int64_t tiles = 1;
     for (int axis = 0; axis < AXES; axis++)
-        tiles *= axis == AXIS_C ? 1 : ceil_div(p->y.extent[axis], s->boxes[COLUMNS].extent[axis]);
+        tiles *= axis == AXIS_C ? 1 : ceil_div(p->y.extent[axis], s->shape.tile[axis]);
     return tiles;
 }

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+/* Fitted to timings of an sm_90 GPU. */
+#define SET_UP_CLOCKS 280.0
+#define STORE_CLOCKS  6.7
+
 struct weight_map weight_map_of(const struct conv_problem *p, int64_t inputs, bool channels_inner)
 {
     struct weight_map map = {
@@ -22,8 +26,7 @@ struct partial_filters weight_parts(const struct conv_problem *p, bool channels_
 
 double weights_clocks(int sums)
 {
-    const double set_up = 300, for_each_store = 6;
-    return set_up + for_each_store * sums / WARP;
+    return SET_UP_CLOCKS + STORE_CLOCKS * sums / WARP;
 }
 
 void split_row(ptx_builder *b, const struct weight_map *map, ptx_val row, ptx_val at[AXES])
@@ -62,6 +65,7 @@ static struct weight_row find_row(const struct writer *w, int index)
     ptx_val group = ptx_add(b, w->place->channel[ROWS], at[AXIS_C]);
     ptx_val exists = ptx_and(b, ptx_lt(b, row, ptx_int(weight_rows(w->map))),
                              ptx_lt(b, group, w->place->end[ROWS]));
+    exists = ptx_and(b, exists, tensor_holds(b, &w->w, AXIS_W, at[AXIS_W]));
     at[AXIS_C] = split_by(b, &group, w->map->group_inputs);
     return (struct weight_row){tensor_at(b, &w->w, at), group, exists};
 }

@@ -9,7 +9,7 @@
 /* Part of a spec. */
 struct weight_map {
     struct epilogue epilogue;
-    int32_t taps[AXES];
+    int32_t taps[AXES];     /* of the rows, which may have more along W than the filter */
     int32_t inputs;         /* that the rows have for each tap */
     int32_t channels_inner; /* rows count channels faster than taps */
     int32_t group_inputs, group_outputs;

@@ -10,7 +10,7 @@
 #include "ops/gemm/products.h"
 #include "ops/gemm/tma_operands.h"
 
-enum { MAX_BOXES = 16, LINE_BYTES = 128 /* the widest swizzle */ };
+enum { LINE_BYTES = 128 /* the widest swizzle */ };
 
 /* How a step's pixels reach shared memory. */
 enum feed_kind {
@@ -64,6 +64,11 @@ generator_fn generate_dense;
 static inline int step_pixels(const struct feed *feed)
 {
     return feed->block.images * feed->block.width * feed->block.height;
+}
+
+static inline bool has_planar_dy(const struct feed *feed)
+{
+    return feed->kind == FEED_MIXED || feed->kind == FEED_PLANES;
 }
 
 static inline int tile_boxes(const struct dense_spec *s)

@@ -7,28 +7,32 @@
 static const struct {
     double column, step, shared_line;
     double gathered_line, tiled_line, box, fetched_line, trip;
+    double straddling_line, straddling_sector;
     double launch_us, start, memory_share;
-    double staged_line, remote_line, meeting, scattered_sum, written_share, reduction_share;
-    double crowding;
+    double staged_line, remote_line, meeting, single_sum, gap, remote_sum;
+    double written_share, reduction_share;
 } fit = {
-    .column = 0.5,
-    .step = 20,
-    .shared_line = 0.9,
-    .gathered_line = 2.6,
-    .tiled_line = 1.3,
-    .box = 20,
-    .fetched_line = 2.4,
-    .trip = 1200,
-    .launch_us = 1.5,
-    .start = 1500,
-    .memory_share = 0.93,
-    .staged_line = 3,
-    .remote_line = 5,
-    .meeting = 1000,
-    .scattered_sum = 0.3,
-    .written_share = 0.7,
-    .reduction_share = 1,
-    .crowding = 0.3,
+    .column = 0.4,
+    .step = 7.7,
+    .shared_line = 0.39,
+    .gathered_line = 1.3,
+    .tiled_line = 1.2,
+    .box = 3.7,
+    .fetched_line = 1.2,
+    .trip = 260,
+    .straddling_line = 2.4,
+    .straddling_sector = 1.7,
+    .launch_us = 0.79,
+    .start = 1000,
+    .memory_share = 0.91,
+    .staged_line = 3.8,
+    .remote_line = 7.1,
+    .meeting = 390,
+    .single_sum = 0.061,
+    .gap = 0.14,
+    .remote_sum = 1.5,
+    .written_share = 0.76,
+    .reduction_share = 0.6,
 };
 
 struct dense_work dense_work_of(const struct conv_problem *p, const ptx_target *target,
@@ -65,16 +69,39 @@ static double share_of(int64_t channels, int room)
     return (double)min64(channels, room) / room;
 }
 
+/* What lines of `bytes` cost beyond their count, if they start at multiples of `alignment`. */
+static double misalignment_clocks(int64_t alignment, int bytes)
+{
+    enum { SECTOR_BYTES = 32 };
+    int64_t straddling = bytes - lowest_bit(alignment | bytes);
+    return (double)straddling / LINE_BYTES * fit.straddling_line +
+           (alignment % SECTOR_BYTES ? fit.straddling_sector : 0);
+}
+
+static int64_t line_alignment(const struct dense_spec *s, const struct view *view, bool planar,
+                              int bundle_channels)
+{
+    int64_t strides = planar ? view->stride[AXIS_C]
+                             : view->stride[AXIS_W] | (s->bundles > 1 ? bundle_channels : 0);
+    return strides * ptx_type_size(s->math);
+}
+
 /* The TMA unit takes a line at a time, however short. L2 sends only the channels that exist. */
 static double load_clocks(const struct conv_problem *p, const struct dense_spec *s,
                           struct step_bytes bytes)
 {
     const struct feed *feed = &s->feed;
     bool gathers = s->operands.im2col_rank && feed->kind != FEED_PATCH;
-    int x_line = feed->kind == FEED_PLANES ? LINE_BYTES : feed->chunk * ptx_type_size(s->math);
+    bool planes = feed->kind == FEED_PLANES;
+    int x_line = planes ? LINE_BYTES : feed->chunk * ptx_type_size(s->math);
     int boxes = tile_rows(&s->tile) / BLOCK_ROWS + (feed->kind == FEED_PATCH ? 1 : tile_boxes(s));
-    double issue = boxes * fit.box + (double)bytes.dy / LINE_BYTES * fit.tiled_line +
-                   (double)bytes.x / x_line * (gathers ? fit.gathered_line : fit.tiled_line);
+    int64_t x_alignment = line_alignment(s, &p->x, planes, s->operands.group_inputs);
+    int64_t dy_alignment =
+        line_alignment(s, &p->y, has_planar_dy(feed), s->bundled * s->group_outputs);
+    double x_each =
+        (gathers ? fit.gathered_line : fit.tiled_line) + misalignment_clocks(x_alignment, x_line);
+    double dy_each = fit.tiled_line + misalignment_clocks(dy_alignment, LINE_BYTES);
+    double issue = boxes * fit.box + bytes.dy * dy_each / LINE_BYTES + bytes.x * x_each / x_line;
     double fetched = bytes.dy * share_of(p->y.extent[AXIS_C], tile_rows(&s->tile)) +
                      bytes.x * share_of(p->x.extent[AXIS_C], feed->chunk);
     return overlapped(issue, fetched / LINE_BYTES * fit.fetched_line);
@@ -102,12 +129,15 @@ int64_t blocks_at_once(const ptx_target *target, const struct dense_spec *s)
     return max64(usable * s->resident, s->cluster);
 }
 
+/* Where taps are the result's inner axis, a tile that lacks some of them leaves gaps. */
 static double drain_clocks(const struct dense_spec *s, bool scatters)
 {
     double sums = (double)tile_rows(&s->tile) * tile_columns(&s->tile);
     double lines = sums * ptx_type_size(PTX_F32) / LINE_BYTES;
-    return lines * fit.staged_line + (s->cluster > 1 ? fit.meeting + lines * fit.remote_line : 0) +
-           (scatters ? sums * fit.scattered_sum : 0);
+    double gaps = at_least((double)window_taps(&s->operands.window) / tile_boxes(s) - 1, 0);
+    double remote = fit.meeting * floor_log2((uint64_t)s->cluster) + lines * fit.remote_line;
+    double single = fit.single_sum + gaps * fit.gap + (s->cluster > 1 ? fit.remote_sum : 0);
+    return lines * fit.staged_line + (s->cluster > 1 ? remote : 0) + (scatters ? sums * single : 0);
 }
 
 /* Blocks that could share an SM may do so even while others are free. */
@@ -117,12 +147,10 @@ double dense_us(const struct dense_work *work, const struct dense_spec *s,
     const ptx_target *target = work->target;
     int64_t parts = copies * s->cluster, blocks = parts * cost->tiles;
     double waves = (double)ceil_div(blocks, blocks_at_once(target, s));
-    double sharing = blocks > target->sm_count
-                         ? s->resident
-                         : 1 + (s->resident - 1) * fit.crowding * (double)blocks / target->sm_count;
     double steps = (double)ceil_div(cost->steps, parts);
-    double loop = waves * steps * overlapped(cost->busy * sharing, cost->latency);
-    double ends = waves * (fit.start + sharing * drain_clocks(s, copies == 1 && work->scatters));
+    double loop = waves * steps * overlapped(cost->busy * s->resident, cost->latency);
+    double ends =
+        waves * (fit.start + s->resident * drain_clocks(s, copies == 1 && work->scatters));
     double us = work->packing_us + fit.launch_us + ends / CLOCKS_PER_US +
                 overlapped(loop / CLOCKS_PER_US, work->memory_us);
     if (copies == 1)

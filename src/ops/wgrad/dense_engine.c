@@ -11,7 +11,7 @@
 #include <stdio.h>
 
 enum { MAX_SLOTS = 8, FEWEST_SLOTS = 3, MAX_CLUSTER = 8, MAX_CONSUMERS = 3, MAX_COLUMNS = 256 };
-enum { SPARE_REGISTERS = 30, MAX_BLOCKS = 1 << 30 };
+enum { WIDEST_CHUNK = 64, NARROWEST_CHUNK = 16, SPARE_REGISTERS = 30, MAX_CLUSTERS = 1 << 27 };
 
 struct dense_config {
     struct wgmma_tile tile;
@@ -92,27 +92,27 @@ static void offer_copies(struct search *search, const struct tile_cost *cost, in
 {
     const struct dense_spec *s = &search->spec;
     struct dense_config config = {s->tile, s->feed, s->resident, s->cluster, (int32_t)copies};
-    int64_t parts = copies * s->cluster;
-    if (copies > search->most_copies || parts > cost->steps || parts > MAX_BLOCKS / cost->tiles)
+    if (copies > search->most_copies || (double)copies * (double)cost->tiles > MAX_CLUSTERS)
         return;
     double us = dense_us(&search->work, s, cost, copies);
     if (is_wanted(search->choices, us))
         offer(search->choices, &config, sizeof config, us);
 }
 
-/* No part may sum more than LONGEST_SUM pixels. Beyond that, parts fill a wave, or some of it. */
-static void list_splits(struct search *search, const struct tile_cost *cost)
+/* No part may sum more than LONGEST_SUM pixels. Beyond that, parts fill a wave, or some of it.
+ * A cluster of more than two pays only where it saves the reduction, or the workspace. */
+static void list_copies(struct search *search, const struct tile_cost *cost)
 {
-    struct dense_spec *s = &search->spec;
-    int64_t fewest_parts = ceil_div(cost->steps, LONGEST_SUM / step_pixels(&s->feed));
-    for (s->cluster = 1; s->cluster <= MAX_CLUSTER; s->cluster *= 2) {
-        int64_t fewest = ceil_div(fewest_parts, s->cluster), blocks = cost->tiles * s->cluster;
-        int64_t wave = blocks_at_once(search->choices->target, s);
-        int64_t full = min64(round_up(fewest * blocks, wave) / blocks, cost->steps / s->cluster);
-        offer_copies(search, cost, fewest);
-        for (int64_t copies = min64(full, search->most_copies); copies > fewest; copies /= 2)
-            offer_copies(search, cost, copies);
-    }
+    enum { HALVINGS = 3 };
+    const struct dense_spec *s = &search->spec;
+    int64_t fewest =
+        ceil_div(cost->steps, (int64_t)LONGEST_SUM / step_pixels(&s->feed) * s->cluster);
+    int64_t blocks = cost->tiles * s->cluster, wave = blocks_at_once(search->choices->target, s);
+    int64_t full = min64(round_up(fewest * blocks, wave) / blocks, cost->steps / s->cluster);
+    int64_t most = min64(full, search->most_copies);
+    offer_copies(search, cost, fewest);
+    for (int i = 0; i < HALVINGS && most >> i > fewest && (s->cluster <= 2 || most < full); i++)
+        offer_copies(search, cost, most >> i);
 }
 
 static void consider(struct search *search)
@@ -122,25 +122,23 @@ static void consider(struct search *search)
         struct tile_cost cost = tile_cost_of(&search->work, s);
         if (!is_wanted(search->choices, cost.least_us))
             return;
-        list_splits(search, &cost);
+        for (s->cluster = 1; s->cluster <= min64(MAX_CLUSTER, cost.steps); s->cluster *= 2)
+            list_copies(search, &cost);
     }
 }
 
 /* Boxes are spread evenly over as few tiles as a width allows. Planes need just one box. */
-static void list_runs(struct search *search, struct wgmma_tile tile)
+static void list_runs(struct search *search)
 {
     struct dense_spec *s = &search->spec;
-    int sets = tile.abreast ? tile.consumers : 1, before = 0;
     bool planes = s->feed.kind == FEED_PLANES;
-    int unit = planes ? 8 : s->feed.chunk;
+    int unit = planes ? 8 : s->feed.chunk, before = 0;
     int64_t units = planes ? ceil_div(s->operands.group_inputs, unit) : count_boxes(s);
     s->feed.block = (struct pixel_block){1, LINE_BYTES / ptx_type_size(s->math), 1};
-    s->tile = tile;
-    for (int widest = MAX_COLUMNS; widest > 0 && units >= sets; widest -= BLOCK_ROWS) {
-        int64_t tiles = ceil_div(units, (int64_t)widest / unit * sets);
-        s->tile.columns = (int32_t)ceil_div(units, tiles * sets) * unit;
+    for (int widest = BLOCK_ROWS; widest <= MAX_COLUMNS; widest += BLOCK_ROWS) {
+        s->tile.columns = (int32_t)ceil_div(units, ceil_div(units, widest / unit)) * unit;
         s->feed.chunk = planes ? s->tile.columns : unit;
-        if (s->tile.columns != before && tile_boxes(s) <= MAX_BOXES)
+        if (s->tile.columns != before)
             consider(search);
         before = s->tile.columns;
     }
@@ -183,39 +181,55 @@ static struct pixel_block choose_block(const struct conv_problem *p, int rows)
     return best;
 }
 
-static void list_patches(struct search *search, struct wgmma_tile tile,
-                         const struct pixel_block blocks[])
+/* Consumers that are not abreast have output channels of their own. */
+static int most_stacked(const struct dense_spec *s)
 {
-    struct dense_spec *s = &search->spec;
-    int64_t columns = (int64_t)s->operands.window.taps[AXIS_W] * s->feed.chunk;
-    s->feed.block = blocks[tile.abreast ? tile.consumers - 1 : 0];
-    s->tile = tile;
-    s->tile.columns = (int32_t)columns;
-    if (s->feed.block.images && columns <= MAX_COLUMNS)
-        consider(search);
+    return (int)min64(ceil_div((int64_t)s->bundled * s->group_outputs, BLOCK_ROWS), MAX_CONSUMERS);
 }
 
-static void list_tiles(struct search *search, enum feed_kind kind)
+/* A narrower box must leave out some of the channels that a wider one has to spare. */
+static void list_run_tiles(struct search *search, enum feed_kind kind)
 {
     struct dense_spec *s = &search->spec;
-    struct pixel_block blocks[MAX_CONSUMERS] = {0};
-    for (int rows = 1; kind == FEED_PATCH && rows <= MAX_CONSUMERS; rows++)
-        if (s->operands.window.taps[AXIS_H] % rows == 0)
-            blocks[rows - 1] = choose_block(&search->packed, rows);
-    for (int chunk = 64; chunk >= (kind == FEED_PLANES ? 64 : 16); chunk /= 2) {
-        if (kind != FEED_PLANES && chunk > 16 && chunk / 2 >= s->operands.group_inputs)
+    int64_t inputs = s->operands.group_inputs;
+    for (int chunk = WIDEST_CHUNK; chunk >= NARROWEST_CHUNK; chunk /= 2) {
+        bool saves = round_up(inputs, chunk) < round_up(inputs, 2 * (int64_t)chunk);
+        if (chunk < WIDEST_CHUNK && (kind == FEED_PLANES || !saves))
             continue;
-        for (int abreast = 0; abreast < 2; abreast++)
-            for (int consumers = MAX_CONSUMERS; consumers > abreast; consumers--) {
-                struct wgmma_tile tile = {consumers, 1, .abreast = abreast};
-                s->feed = (struct feed){kind, chunk};
-                if (tile_rows(&tile) - BLOCK_ROWS >= s->bundled * s->group_outputs)
-                    continue;
-                if (kind == FEED_PATCH)
-                    list_patches(search, tile, blocks);
-                else
-                    list_runs(search, tile);
-            }
+        for (int consumers = 1; consumers <= most_stacked(s); consumers++) {
+            s->tile = (struct wgmma_tile){consumers, 1};
+            s->feed = (struct feed){kind, chunk};
+            list_runs(search);
+        }
+    }
+}
+
+/* A consumer's boxes are a row of the filter. A block has one such row, or several abreast. */
+static void list_patch_tiles(struct search *search, int rows, struct pixel_block block)
+{
+    struct dense_spec *s = &search->spec;
+    int64_t taps = s->operands.window.taps[AXIS_W];
+    for (int chunk = WIDEST_CHUNK; chunk >= NARROWEST_CHUNK; chunk /= 2) {
+        bool half_empty = chunk > NARROWEST_CHUNK && chunk / 2 >= s->operands.group_inputs;
+        if (half_empty || taps * chunk > MAX_COLUMNS)
+            continue;
+        for (int stacked = 1; stacked <= (rows > 1 ? 1 : most_stacked(s)); stacked++) {
+            s->tile =
+                (struct wgmma_tile){rows * stacked, 1, (int32_t)taps * chunk, .abreast = rows > 1};
+            s->feed = (struct feed){FEED_PATCH, chunk, block};
+            consider(search);
+        }
+    }
+}
+
+static void list_patches(struct search *search)
+{
+    for (int rows = 1; rows <= MAX_CONSUMERS; rows++) {
+        if (search->packed.window.taps[AXIS_H] % rows)
+            continue;
+        struct pixel_block block = choose_block(&search->packed, rows);
+        if (block.images)
+            list_patch_tiles(search, rows, block);
     }
 }
 
@@ -254,7 +268,10 @@ static void list_feed(const struct conv_problem *p, enum feed_kind kind, struct 
     search.work = dense_work_of(&search.packed, choices->target, packing_us);
     search.spec = spec_of(&search.packed);
     search.most_copies = max64(most_parts(p, (uint64_t)room), 1);
-    list_tiles(&search, kind);
+    if (kind == FEED_PATCH)
+        list_patches(&search);
+    else
+        list_run_tiles(&search, kind);
 }
 
 static const char *list(const struct conv_problem *p, struct choices *choices)

@@ -29,11 +29,6 @@ static int64_t plane_pixels(const struct view *view)
     return view->extent[AXIS_D] * view->extent[AXIS_H] * view->extent[AXIS_W];
 }
 
-static bool has_planar_dy(const struct feed *feed)
-{
-    return feed->kind == FEED_MIXED || feed->kind == FEED_PLANES;
-}
-
 static int filter_rows(const struct dense_spec *s)
 {
     return s->tile.abreast ? s->tile.consumers : 1;
@@ -308,13 +303,11 @@ static struct slice x_slice(const struct dense_spec *s, int index)
                           (patch_line(s, index * SLICE_PIXELS + EIGHT) - first) * line};
 }
 
-/* From one consumer's x to the next one's. In a patch, that is a row of the filter. */
+/* Consumers abreast are a row of the filter apart in their patch. */
 static int bytes_abreast(const struct dense_spec *s)
 {
     if (!s->tile.abreast)
         return 0;
-    if (s->feed.kind != FEED_PATCH)
-        return box_bytes(s, s->tile.columns);
     return s->operands.window.dilation[AXIS_H] * patch_of(s).width * s->feed.block.images *
            pixel_bytes(s);
 }

@@ -2,9 +2,9 @@
  *
  * A block owns one tile of the filter and a part of the pixels. One thread of its last warp keeps a
  * ring of steps full, and the warpgroups before it multiply: each has 64 output channels, or,
- * abreast, its own boxes. The parts take turns through the pixels, and neighbouring blocks have the
- * same part, so the whole GPU reads one stretch of both tensors at a time and L2 serves the
- * repeats. */
+ * abreast, a row of the filter. The parts take turns through the pixels, and neighbouring blocks
+ * have the same part, so the whole GPU reads one stretch of both tensors at a time and L2 serves
+ * the repeats. */
 #include "ops/wgrad/dense.h"
 
 static struct dense_origin locate_block(ptx_builder *b, const struct dense_spec *s)

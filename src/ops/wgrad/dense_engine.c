@@ -66,6 +66,15 @@ static bool lay_out(struct dense_spec *s, const ptx_target *target)
                            0) >= s->resident;
 }
 
+static void configure(struct dense_spec *s, const struct dense_config *c, const ptx_target *target)
+{
+    s->tile = c->tile;
+    s->feed = c->feed;
+    s->resident = c->resident;
+    s->cluster = c->cluster;
+    lay_out(s, target);
+}
+
 /* The operands that a feed cannot take as they are. */
 static int find_unpacked(struct conv_problem *p, enum feed_kind kind, struct view *views[2])
 {
@@ -80,7 +89,7 @@ static int find_unpacked(struct conv_problem *p, enum feed_kind kind, struct vie
 
 /* ---- Listing ---- */
 
-struct search {
+struct listing {
     struct choices *choices;
     struct conv_problem packed;
     struct dense_work work;
@@ -88,49 +97,51 @@ struct search {
     int64_t most_copies;
 };
 
-static void offer_copies(struct search *search, const struct tile_cost *cost, int64_t copies)
+static void offer_copies(struct listing *listing, const struct tile_cost *cost, int64_t copies)
 {
-    const struct dense_spec *s = &search->spec;
+    const struct dense_spec *s = &listing->spec;
+    const struct dense_config *only = listing->choices->only;
     struct dense_config config = {s->tile, s->feed, s->resident, s->cluster, (int32_t)copies};
-    if (copies > search->most_copies || (double)copies * (double)cost->tiles > MAX_CLUSTERS)
+    if (copies > listing->most_copies || (double)copies * (double)cost->tiles > MAX_CLUSTERS ||
+        (only && (only->copies > 1) != (copies > 1)))
         return;
-    double us = dense_us(&search->work, s, cost, copies);
-    if (is_wanted(search->choices, us))
-        offer(search->choices, &config, sizeof config, us);
+    double us = dense_us(&listing->work, s, cost, copies);
+    if (is_wanted(listing->choices, us))
+        offer(listing->choices, &config, sizeof config, us);
 }
 
 /* No part may sum more than LONGEST_SUM pixels. Beyond that, parts fill a wave, or some of it.
  * A cluster of more than two pays only where it saves the reduction, or the workspace. */
-static void list_copies(struct search *search, const struct tile_cost *cost)
+static void list_copies(struct listing *listing, const struct tile_cost *cost)
 {
     enum { HALVINGS = 3 };
-    const struct dense_spec *s = &search->spec;
+    const struct dense_spec *s = &listing->spec;
     int64_t fewest =
         ceil_div(cost->steps, (int64_t)LONGEST_SUM / step_pixels(&s->feed) * s->cluster);
-    int64_t blocks = cost->tiles * s->cluster, wave = blocks_at_once(search->choices->target, s);
+    int64_t blocks = cost->tiles * s->cluster, wave = blocks_at_once(listing->choices->target, s);
     int64_t full = min64(round_up(fewest * blocks, wave) / blocks, cost->steps / s->cluster);
-    int64_t most = min64(full, search->most_copies);
-    offer_copies(search, cost, fewest);
+    int64_t most = min64(full, listing->most_copies);
+    offer_copies(listing, cost, fewest);
     for (int i = 0; i < HALVINGS && most >> i > fewest && (s->cluster <= 2 || most < full); i++)
-        offer_copies(search, cost, most >> i);
+        offer_copies(listing, cost, most >> i);
 }
 
-static void consider(struct search *search)
+static void consider(struct listing *listing)
 {
-    struct dense_spec *s = &search->spec;
-    for (s->resident = 1; s->resident <= 2 && lay_out(s, search->choices->target); s->resident++) {
-        struct tile_cost cost = tile_cost_of(&search->work, s);
-        if (!is_wanted(search->choices, cost.least_us))
+    struct dense_spec *s = &listing->spec;
+    for (s->resident = 1; s->resident <= 2 && lay_out(s, listing->choices->target); s->resident++) {
+        struct tile_cost cost = tile_cost_of(&listing->work, s);
+        if (!is_wanted(listing->choices, cost.least_us))
             return;
         for (s->cluster = 1; s->cluster <= min64(MAX_CLUSTER, cost.steps); s->cluster *= 2)
-            list_copies(search, &cost);
+            list_copies(listing, &cost);
     }
 }
 
 /* Boxes are spread evenly over as few tiles as a width allows. Planes need just one box. */
-static void list_runs(struct search *search)
+static void list_runs(struct listing *listing)
 {
-    struct dense_spec *s = &search->spec;
+    struct dense_spec *s = &listing->spec;
     bool planes = s->feed.kind == FEED_PLANES;
     int unit = planes ? 8 : s->feed.chunk, before = 0;
     int64_t units = planes ? ceil_div(s->operands.group_inputs, unit) : count_boxes(s);
@@ -139,21 +150,26 @@ static void list_runs(struct search *search)
         s->tile.columns = (int32_t)ceil_div(units, ceil_div(units, widest / unit)) * unit;
         s->feed.chunk = planes ? s->tile.columns : unit;
         if (s->tile.columns != before)
-            consider(search);
+            consider(listing);
         before = s->tile.columns;
     }
 }
 
-/* What covering the outputs with a block costs, in lines loaded and multiplied. Past the outputs'
- * end dy is zero but x is not, which a strict problem rules out. */
+/* Past the outputs' end dy is zero but x is not, which a strict problem rules out. */
+static bool block_applies(const struct conv_problem *p, struct pixel_block block)
+{
+    return !p->strict ||
+           (p->y.extent[AXIS_W] % block.width == 0 && p->y.extent[AXIS_H] % block.height == 0);
+}
+
+/* What covering the outputs with a block costs, in lines loaded and multiplied. */
 static double block_cost(const struct conv_problem *p, struct pixel_block block, int rows)
 {
     enum { MOST_LINES = 400, LONGEST_SIDE = 256, MULTIPLIED = 4, EACH_STEP = 16 };
-    const struct view *y = &p->y;
     struct pixel_block patch = patch_under(&p->window, block, rows);
     double lines = (double)patch.images * patch.width * patch.height;
     if (lines > MOST_LINES || max64(patch.width, patch.height) > LONGEST_SIDE ||
-        (p->strict && (y->extent[AXIS_W] % block.width || y->extent[AXIS_H] % block.height)))
+        !block_applies(p, block))
         return INFINITY;
     struct feed feed = {FEED_PATCH, .block = block};
     return (double)count_steps(p, &feed) *
@@ -188,9 +204,9 @@ static int most_stacked(const struct dense_spec *s)
 }
 
 /* A narrower box must leave out some of the channels that a wider one has to spare. */
-static void list_run_tiles(struct search *search, enum feed_kind kind)
+static void list_run_tiles(struct listing *listing, enum feed_kind kind)
 {
-    struct dense_spec *s = &search->spec;
+    struct dense_spec *s = &listing->spec;
     int64_t inputs = s->operands.group_inputs;
     for (int chunk = WIDEST_CHUNK; chunk >= NARROWEST_CHUNK; chunk /= 2) {
         bool saves = round_up(inputs, chunk) < round_up(inputs, 2 * (int64_t)chunk);
@@ -199,15 +215,15 @@ static void list_run_tiles(struct search *search, enum feed_kind kind)
         for (int consumers = 1; consumers <= most_stacked(s); consumers++) {
             s->tile = (struct wgmma_tile){consumers, 1};
             s->feed = (struct feed){kind, chunk};
-            list_runs(search);
+            list_runs(listing);
         }
     }
 }
 
 /* A consumer's boxes are a row of the filter. A block has one such row, or several abreast. */
-static void list_patch_tiles(struct search *search, int rows, struct pixel_block block)
+static void list_patch_tiles(struct listing *listing, int rows, struct pixel_block block)
 {
-    struct dense_spec *s = &search->spec;
+    struct dense_spec *s = &listing->spec;
     int64_t taps = s->operands.window.taps[AXIS_W];
     for (int chunk = WIDEST_CHUNK; chunk >= NARROWEST_CHUNK; chunk /= 2) {
         bool half_empty = chunk > NARROWEST_CHUNK && chunk / 2 >= s->operands.group_inputs;
@@ -217,20 +233,30 @@ static void list_patch_tiles(struct search *search, int rows, struct pixel_block
             s->tile =
                 (struct wgmma_tile){rows * stacked, 1, (int32_t)taps * chunk, .abreast = rows > 1};
             s->feed = (struct feed){FEED_PATCH, chunk, block};
-            consider(search);
+            consider(listing);
         }
     }
 }
 
-static void list_patches(struct search *search)
+static void list_patches(struct listing *listing)
 {
     for (int rows = 1; rows <= MAX_CONSUMERS; rows++) {
-        if (search->packed.window.taps[AXIS_H] % rows)
+        if (listing->packed.window.taps[AXIS_H] % rows)
             continue;
-        struct pixel_block block = choose_block(&search->packed, rows);
+        struct pixel_block block = choose_block(&listing->packed, rows);
         if (block.images)
-            list_patch_tiles(search, rows, block);
+            list_patch_tiles(listing, rows, block);
     }
+}
+
+/* The same kernel for another size. Only the number of its parts is open. */
+static void list_again(struct listing *listing, const struct dense_config *c)
+{
+    if (c->feed.kind == FEED_PATCH && !block_applies(&listing->packed, c->feed.block))
+        return;
+    configure(&listing->spec, c, listing->choices->target);
+    struct tile_cost cost = tile_cost_of(&listing->work, &listing->spec);
+    list_copies(listing, &cost);
 }
 
 /* Only planes hold the reduction along their lines, as tf32 must. A mixed run may reach into the
@@ -254,33 +280,37 @@ static bool feed_applies(const struct conv_problem *packed, enum feed_kind kind)
 
 static void list_feed(const struct conv_problem *p, enum feed_kind kind, struct choices *choices)
 {
-    struct search search = {choices, *p};
+    struct listing listing = {choices, *p};
     struct view *views[2];
     int64_t room = conv_fair_workspace(p, choices->workspace_limit);
     double packing_us = 0;
-    for (int i = find_unpacked(&search.packed, kind, views); i--;) {
+    for (int i = find_unpacked(&listing.packed, kind, views); i--;) {
         room -= repacked_bytes(views[i]);
         packing_us += repack_us(choices->target, views[i]);
         *views[i] = repacked(views[i]);
     }
-    if (room < 0 || !feed_applies(&search.packed, kind) || !is_wanted(choices, packing_us))
+    if (room < 0 || !feed_applies(&listing.packed, kind) || !is_wanted(choices, packing_us))
         return;
-    search.work = dense_work_of(&search.packed, choices->target, packing_us);
-    search.spec = spec_of(&search.packed);
-    search.most_copies = max64(most_parts(p, (uint64_t)room), 1);
-    if (kind == FEED_PATCH)
-        list_patches(&search);
+    listing.work = dense_work_of(&listing.packed, choices->target, packing_us);
+    listing.spec = spec_of(&listing.packed);
+    listing.most_copies = max64(most_parts(p, (uint64_t)room), 1);
+    if (choices->only)
+        list_again(&listing, choices->only);
+    else if (kind == FEED_PATCH)
+        list_patches(&listing);
     else
-        list_run_tiles(&search, kind);
+        list_run_tiles(&listing, kind);
 }
 
 static const char *list(const struct conv_problem *p, struct choices *choices)
 {
+    const struct dense_config *only = choices->only;
     const char *needs = wgmma_needs(p, choices->target);
     if (needs)
         return needs;
     for (int kind = FEED_PLANES; kind >= FEED_GATHER; kind--)
-        list_feed(p, (enum feed_kind)kind, choices);
+        if (!only || only->feed.kind == kind)
+            list_feed(p, (enum feed_kind)kind, choices);
     return "workspace for its partial sums and for repacking; for tf32, a 1x1 on aligned planes";
 }
 
@@ -312,12 +342,8 @@ static void append(const struct conv_problem *original, const void *config, stru
         append_repack(recipe, views[i]);
     struct partial_filters parts = parts_in_layout(p, PTX_NHWC, c->copies);
     struct dense_spec s = spec_of(p);
-    s.tile = c->tile;
-    s.feed = c->feed;
-    s.resident = c->resident;
-    s.cluster = c->cluster;
+    configure(&s, c, &recipe->target);
     s.epilogue = parts_epilogue(p, &parts);
-    lay_out(&s, &recipe->target);
     aim_at(&s, c->copies > 1 ? &parts.first : &p->w);
 
     struct step *step =

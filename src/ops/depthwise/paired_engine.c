@@ -193,7 +193,7 @@ static const char *needs(const struct conv_problem *p, const ptx_target *target)
 static const char *list(const struct conv_problem *p, struct choices *choices)
 {
     if (needs(p, choices->target) ||
-        !is_wanted(choices, 2 + memory_us(choices->target, conv_bytes(p))))
+        !is_wanted(choices, LAUNCH_US + memory_us(choices->target, conv_bytes(p))))
         return needs(p, choices->target);
     struct search s = {p, choices, {.patches[AXIS_D] = 1}};
     for (int warps = MOST_WARPS; warps >= 2; warps /= 2) {

@@ -63,6 +63,22 @@ static void pairs_of_columns_find_their_padding(void **state)
     }
 }
 
+/* Such planes share their kernels with even ones, whose windows never reach the padding. */
+static void odd_planes_alone_may_reach_their_padding(void **state)
+{
+    for (int side = 3; side <= 15; side += 4) {
+        ptx_conv_desc desc = problem(4, 8, ptx_dims2(side, side), 8, 2);
+        desc.groups = 8;
+        desc.dtype = PTX_F16;
+        desc.stride = ptx_dims_all(2);
+        desc.pad_hi = ptx_dims_all(1);
+        desc.pad_mode = PTX_PAD_REFLECT;
+        assert_right(*state, &desc, CHECK_SMALL_INTEGERS);
+        desc.engine = "depthwise_tiled";
+        assert_right(*state, &desc, CHECK_SMALL_INTEGERS);
+    }
+}
+
 static ptx_conv_desc strided_layer(int64_t side)
 {
     ptx_conv_desc desc = same_problem(1, 8, ptx_dims2(side, side), 8, 3);
@@ -135,6 +151,7 @@ int main(int argc, char **argv)
         device_test(each_mode_pads_as_the_header_shows),
         device_test(padding_may_be_as_wide_as_its_mode_allows),
         device_test(pairs_of_columns_find_their_padding),
+        device_test(odd_planes_alone_may_reach_their_padding),
         device_test(borders_are_mended_at_both_ends),
         cmocka_unit_test(borders_of_other_sizes_share_their_kernels),
         device_test(far_padding_is_taken_from_the_right_end),

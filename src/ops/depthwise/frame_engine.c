@@ -164,6 +164,22 @@ static void add_copy(struct frame_work *work, const struct box *box, struct box_
                     1.5 * per_access * parts;
 }
 
+/* A padding mode has the threads fetch a layer of the box for each cell of padding, unit by unit.
+ */
+static double border_instructions(const struct conv_problem *p, const struct frame *f)
+{
+    const double each = 40.0 / 32;
+    double units = 1.0 / f->in.unit[AXIS_C], share = 0;
+    for (int axis = 0; axis < AXES; axis++) {
+        double tiles = (double)ceil_div(p->y.extent[axis], f->out.extent[axis]);
+        int64_t cells = window_span(&p->window, axis, p->y.extent[axis]) - p->x.extent[axis];
+        units *= f->in.extent[axis];
+        if (f->pad_modes[axis] != PTX_PAD_ZEROS)
+            share += (double)max64(cells, 1) / (tiles * f->in.extent[axis]);
+    }
+    return each * units * share;
+}
+
 static double estimate(const struct conv_problem *p, struct frame *f, struct frame_work work,
                        const ptx_target *target)
 {
@@ -176,6 +192,7 @@ static double estimate(const struct conv_problem *p, struct frame *f, struct fra
         return 1e30;
     add_copy(&work, &f->in, in, threads, async);
     add_copy(&work, &f->out, out, threads, false);
+    work.issued += p->pad_mode == PTX_PAD_ZEROS ? 0 : border_instructions(p, f);
     double weights = (double)(f->out.extent[AXIS_C] * window_taps(&f->window));
     work.issued += (double)f->out.offset / 512 + weights * 1.2;
     work.shared += (double)f->out.offset / 128 + weights * 0.12;

@@ -196,6 +196,11 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
         !is_wanted(choices, LAUNCH_US + memory_us(choices->target, conv_bytes(p))))
         return needs(p, choices->target);
     struct search s = {p, choices, {.patches[AXIS_D] = 1}};
+    if (choices->only) {
+        s.config = *(const struct paired_config *)choices->only;
+        consider(&s);
+        return NULL;
+    }
     for (int warps = MOST_WARPS; warps >= 2; warps /= 2) {
         s.config.patches[AXIS_C] = warps;
         int64_t channels = (int64_t)warps * PAIRED_CHANNELS;

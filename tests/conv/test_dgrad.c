@@ -48,10 +48,28 @@ static void inputs_past_the_last_window_get_zeros(void **state)
 
 static void inputs_between_the_windows_get_zeros(void **state)
 {
-    assert_exact(state, gradient_of(problem(2, 8, ptx_dims2(7, 8), 16, 1), 2));
-    ptx_conv_desc desc = gradient_of(same_problem(1, 4, ptx_dims2(11, 12), 4, 3), 4);
-    desc.dilation = ptx_dims2(2, 3);
+    ptx_conv_desc shortcut = gradient_of(problem(2, 8, ptx_dims2(7, 8), 16, 1), 2);
+    ptx_conv_desc dilated = gradient_of(same_problem(1, 4, ptx_dims2(11, 12), 4, 3), 4);
+    dilated.dilation = ptx_dims2(2, 3);
+    for (uint32_t layout = PTX_NCHW; layout <= PTX_NHWC; layout++) {
+        shortcut.layout = dilated.layout = layout;
+        assert_exact(state, shortcut);
+        assert_exact(state, dilated);
+    }
+}
+
+static void windows_side_by_side_share_a_launch_and_a_bias(void **state)
+{
+    ptx_conv_desc desc = transposed(problem(2, 16, ptx_dims2(3, 5), 24, 2), 2, 0);
+    desc.flags |= PTX_CONV_SCALE | PTX_CONV_RESIDUAL;
+    desc.dtype = PTX_F16;
+    desc.layout = PTX_NHWC;
     assert_exact(state, desc);
+    ptx_plan *plan;
+    desc.engine = "general";
+    assert_ok(ptx_conv_plan(*state, &desc, &plan));
+    assert_int_equal(info_of(plan).kernel_count, 1 + 2);
+    ptx_plan_destroy(plan);
 }
 
 static void a_stride_may_have_hundreds_of_phases(void **state)
@@ -126,6 +144,7 @@ int main(int argc, char **argv)
         device_test(odd_channels_cause_no_misaligned_access),
         device_test(inputs_past_the_last_window_get_zeros),
         device_test(inputs_between_the_windows_get_zeros),
+        device_test(windows_side_by_side_share_a_launch_and_a_bias),
         device_test(a_stride_may_have_hundreds_of_phases),
         device_test(positions_may_need_64_bits),
         device_test(a_grouped_filter_needs_no_workspace),

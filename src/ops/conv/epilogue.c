@@ -23,6 +23,8 @@ struct channel_terms epilogue_channel(ptx_builder *b, const struct signature *ar
                                       ptx_val valid)
 {
     struct channel_terms terms = {0};
+    if (epilogue->term_period)
+        channel = ptx_rem(b, channel, ptx_int(epilogue->term_period));
     if (epilogue->has_scale)
         terms.scale = load_term(b, epilogue, arg_buffer(b, args, "scale"), channel, valid);
     if (epilogue->has_bias)

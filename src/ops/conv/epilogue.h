@@ -17,6 +17,7 @@ struct epilogue {
     ptx_type type;       /* of the result */
     ptx_type terms_type; /* of scale and bias */
     uint32_t has_scale, has_bias;
+    uint32_t term_period; /* if not 0, the view's channels are those of several pixels */
     uint32_t residual, residual_last;
     uint32_t is_custom;
     struct activation activation;

@@ -147,6 +147,8 @@ static bool stand_in(const struct conv_problem *p, struct rung out, struct conv_
     struct rung in = out;
     for (int axis = AXIS_D; axis < AXES; axis++) {
         int64_t most = (out.extent[axis] + surplus_inputs(p, axis)) * p->window.stride[axis];
+        if (p->pass == PTX_CONV_DATA_GRADIENT && axis == AXIS_W) /* its phases depend on this */
+            most -= round_up(p->x.extent[axis], p->window.stride[axis]) - p->x.extent[axis];
         in.extent[axis] = has_axis(p->x.rank, axis) ? most : 1;
         if (in.extent[axis] < 1 || in.extent[axis] > 1 << 12 << (p->x.rank == 1 ? 12 : 0))
             return false;

@@ -18,7 +18,7 @@ struct interleave_spec {
     int32_t first[AXES];
     int32_t group_channels;
     int32_t vector_axis, vector;
-    int32_t load_vector; /* channels that one load fetches */
+    int32_t load_vector; /* channels that one load fetches; 0 to write only the gaps */
 };
 
 struct interleave_kernel {
@@ -85,6 +85,29 @@ static void sum_copies(struct interleave_kernel *k, int lane)
     end_copies(k->b, element.mode);
 }
 
+static void gather_sums(struct interleave_kernel *k)
+{
+    k->from = arg_tensor(k->b, k->args, "phases");
+    for (int lane = 0; lane < k->s->vector; lane += k->s->load_vector)
+        sum_copies(k, lane);
+}
+
+/* Only the remainder counts, so positions are moved on to where every phase has begun. */
+static void leave_unless_in_gap(struct interleave_kernel *k)
+{
+    ptx_builder *b = k->b;
+    const struct window *window = &k->s->window;
+    ptx_val is_met = ptx_bool(true);
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        int64_t stride = window->stride[axis], pad = window->pad[axis];
+        int64_t lead = pad - floor_div(pad, stride) * stride +
+                       round_down(window_span(window, axis, 2), stride);
+        ptx_val position = ptx_add(b, ptx_convert(b, k->at[axis], PTX_S32), ptx_int(lead));
+        is_met = ptx_and(b, is_met, locate_in_phase(b, window, axis, position).is_met);
+    }
+    ptx_return_if(b, is_met);
+}
+
 static void write_vector(struct interleave_kernel *k)
 {
     ptx_builder *b = k->b;
@@ -100,15 +123,13 @@ static void write_vector(struct interleave_kernel *k)
 
 static void generate(ptx_builder *b, const void *spec, const struct signature *args)
 {
-    struct interleave_kernel k = {b, spec, args, arg_tensor(b, args, "phases"),
-                                  arg_tensor(b, args, "y")};
+    struct interleave_kernel k = {b, spec, args, .to = arg_tensor(b, args, "y")};
     ptx_launch_bounds(b, THREADS, 1);
     ptx_return_if(b, ptx_ge(b, ptx_global_id(b, 0), arg_value(b, args, "items")));
     locate_vector(&k, ptx_global_id(b, 0));
     for (int i = 0; i < k.s->vector; i++)
         k.sums[i] = ptx_var_new(b, ptx_zero(k.s->sum));
-    for (int lane = 0; lane < k.s->vector; lane += k.s->load_vector)
-        sum_copies(&k, lane);
+    (k.s->load_vector ? gather_sums : leave_unless_in_gap)(&k);
     write_vector(&k);
 }
 
@@ -140,20 +161,41 @@ double interleave_us(const struct conv_problem *p, const struct merged_phases *m
     return LAUNCH_US + overlapped(memory_us(target, bytes), clocks / CLOCKS_PER_US);
 }
 
-void append_interleave(const struct conv_problem *p, const struct merged_phases *merged,
-                       struct recipe *recipe)
+double gaps_us(const struct conv_problem *p, const ptx_target *target)
 {
-    struct interleave_spec s = spec_of(p, merged);
-    struct step *step =
-        recipe_add(recipe, generate, &s, sizeof s, conv_name(p, "interleave_phases").text);
-    int64_t items = view_elements(&p->x) / s.vector;
-    step_tensor(step, "phases", &merged->view, false, NULL);
+    const int32_t *stride = p->window.stride;
+    double met =
+        (double)count_phases(&p->window) / stride[AXIS_D] / stride[AXIS_H] / stride[AXIS_W];
+    return LAUNCH_US + memory_us(target, (1 - met) * (double)view_bytes(&p->x));
+}
+
+static struct step *append_kernel(const struct conv_problem *p, const struct interleave_spec *s,
+                                  const char *family, struct recipe *recipe)
+{
+    struct step *step = recipe_add(recipe, generate, s, sizeof *s, conv_name(p, family).text);
+    int64_t items = view_elements(&p->x) / s->vector;
     step_tensor(step, "y", &p->x, true, NULL);
     step_epilogue(step, p);
     step_size(step, "items", PTX_U32, items);
     for (int axis = AXIS_C; axis < AXES; axis++)
         step_axis_divisor(step, divisors[axis], p->x.rank, axis,
-                          p->x.extent[axis] / (axis == s.vector_axis ? s.vector : 1));
-    step_copies(step, p);
+                          p->x.extent[axis] / (axis == s->vector_axis ? s->vector : 1));
     step_launch(step, ceil_div(items, THREADS), THREADS, 0);
+    return step;
+}
+
+void append_interleave(const struct conv_problem *p, const struct merged_phases *merged,
+                       struct recipe *recipe)
+{
+    struct interleave_spec s = spec_of(p, merged);
+    struct step *step = append_kernel(p, &s, "interleave_phases", recipe);
+    step_tensor(step, "phases", &merged->view, false, NULL);
+    step_copies(step, p);
+}
+
+void append_gaps(const struct conv_problem *p, struct recipe *recipe)
+{
+    struct interleave_spec s = {p->window, p->epilogue, .sum = sum_type(p->math),
+                                .vector_axis = AXIS_C, .vector = view_vector(&p->x, AXIS_C)};
+    append_kernel(p, &s, "fill_gaps", recipe);
 }

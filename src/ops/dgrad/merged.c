@@ -78,7 +78,7 @@ static double bytes_of(const struct conv_problem *p, const struct merged_phases 
 /* The zero taps of the shorter phases would spread a NaN. */
 static const char *needs(const struct conv_problem *p)
 {
-    if (!conv_has_modest_axes(p) || view_elements(&p->x) > INT32_MAX - 1024 ||
+    if (!conv_has_modest_axes(p) || view_elements(&p->x) > MAX_INTERLEAVED ||
         turned_bytes(p) > MAX_TURNED_BYTES)
         return "axes below 2^30, fewer than 2^31 results, and a filter of at most 1 GiB";
     for (int axis = AXIS_D; axis < AXES; axis++) {

@@ -49,7 +49,7 @@ static int64_t row_of(const struct conv_problem *p)
 
 static int64_t phase_size(const struct conv_problem *p)
 {
-    return round_up(p->x.extent[AXIS_C] * most_taps(&p->window) * row_of(p), VECTOR_BYTES);
+    return round_up(p->x.extent[AXIS_C] * most_taps(&p->window) * row_of(p), TURNED_PHASE_UNIT);
 }
 
 int64_t turned_bytes(const struct conv_problem *p)

@@ -14,6 +14,9 @@ enum turned_form { TURNED_APART, TURNED_MERGED };
 
 enum { MAX_TURNED_BYTES = 1 << 30 };
 
+/* Filters that are apart each start at a multiple of this many elements. */
+enum { TURNED_PHASE_UNIT = 8 };
+
 int64_t turned_bytes(const struct conv_problem *p);
 double turn_us(const struct conv_problem *p, const ptx_target *target);
 

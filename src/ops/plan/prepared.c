@@ -56,16 +56,23 @@ static bool reads_filter(const struct step *step)
     return false;
 }
 
+static bool is_left_alone(const struct step *later, int64_t bytes)
+{
+    for (; later; later = later->next)
+        if (writes_below(later, bytes) || reads_filter(later))
+            return false;
+    return true;
+}
+
 struct filter_part filter_part_of(const struct step *step)
 {
-    const struct filter_part none = {0};
     const char *version = ptx_version();
     struct filter_part part = {.format = hash_bytes(HASH_START, version, strlen(version))};
-    for (; step && stands_alone(step); step = step->next)
+    struct filter_part longest = {0};
+    for (; step && stands_alone(step); step = step->next) {
         take_step(&part, step);
-    for (; step; step = step->next)
-        if (writes_below(step, part.bytes) || reads_filter(step))
-            return none;
-    part.format |= 1;
-    return part.kernels ? part : none;
+        if (is_left_alone(step->next, part.bytes))
+            longest = (struct filter_part){part.kernels, part.bytes, part.format | 1};
+    }
+    return longest;
 }

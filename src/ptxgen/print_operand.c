@@ -36,12 +36,10 @@ struct type_text access_suffix(ptx_type type)
 
 void line(struct printer *p, const char *format, ...)
 {
-    text_add(&p->body, "%*s", 4 * p->indent, "");
     va_list args;
     va_start(args, format);
-    text_add_list(&p->body, format, args);
+    text_add_line(&p->body, p->indent, format, args);
     va_end(args);
-    text_append(&p->body, "\n", 1);
 }
 
 void allocate_registers(struct printer *p, ptx_val result)

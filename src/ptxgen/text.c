@@ -49,3 +49,10 @@ void text_add(struct text *text, const char *format, ...)
     text_add_list(text, format, args);
     va_end(args);
 }
+
+void text_add_line(struct text *text, int indent, const char *format, va_list args)
+{
+    text_add(text, "%*s", 4 * indent, "");
+    text_add_list(text, format, args);
+    text_append(text, "\n", 1);
+}

@@ -17,4 +17,8 @@ void text_add(struct text *text, const char *format, ...) __attribute__((format(
 void text_add_list(struct text *text, const char *format, va_list args)
     __attribute__((format(printf, 2, 0)));
 
+/* A whole line, so many levels deep. */
+void text_add_line(struct text *text, int indent, const char *format, va_list args)
+    __attribute__((format(printf, 3, 0)));
+
 #endif

@@ -52,9 +52,10 @@ static void values_that_are_used_once_become_expressions(void **state)
     ptx_builder *b = ptx_builder_create("axpy", 70);
     ptx_ptr x = ptx_param_in(b, 0, "x", PTX_F32), y = ptx_param_ptr(b, 1, "y", PTX_F32);
     ptx_val i, a = ptx_param(b, 2, "a", PTX_F32);
-    ptx_var sum = ptx_var_new(b, ptx_f32(0.1f));
+    ptx_var sum = ptx_var_new(b, ptx_f32(0.1f)), never_read = ptx_var_new(b, a);
     ptx_for(b, &i, ptx_s32(0), ptx_int(8), ptx_int(2));
     ptx_val term = ptx_mul(b, a, ptx_add(b, ptx_load(b, ptx_at(b, x, i)), ptx_f32(1)));
+    ptx_set(b, never_read, term);
     ptx_set(b, sum, ptx_sub(b, ptx_get(b, sum), term));
     ptx_end_for(b);
     ptx_store(b, ptx_at(b, y, ptx_int(3)), ptx_get(b, sum));

@@ -36,6 +36,7 @@ struct note {
     uint32_t uses, last;  /* how often it is used, and the last position that its text appears at */
     uint32_t next_set;    /* of a variable, as the survey walks backwards */
     int size;             /* of its expression, in operations */
+    bool is_read;         /* of a variable; one that is only set is not printed */
     bool is_far;          /* its text appears in another scope */
     bool is_inline;       /* its expression stands wherever it is used */
     bool varies;          /* between the threads of a block */

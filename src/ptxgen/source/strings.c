@@ -71,12 +71,10 @@ const char *fill(struct printer *p, const char *template, const char *type,
 
 void statement(struct printer *p, const char *format, ...)
 {
-    text_add(&p->body, "%*s", 4 * p->indent, "");
     va_list args;
     va_start(args, format);
-    text_add_list(&p->body, format, args);
+    text_add_line(&p->body, p->indent, format, args);
     va_end(args);
-    text_append(&p->body, "\n", 1);
 }
 
 void open_block(struct printer *p, const char *head)

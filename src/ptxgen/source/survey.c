@@ -36,6 +36,8 @@ bool is_printed(const struct printer *p, const struct node *node)
 {
     if (op_table[node->op].kind != EFFECT)
         return note_of(p, node)->uses > 0;
+    if (node->op == OP_SET)
+        return p->notes[operand_of(p, node, 0).bits].is_read;
     const char *spelling = node->text ? find_spelling(p->language, node->op, 0, 0) : NULL;
     return !spelling || *spelling;
 }
@@ -93,8 +95,12 @@ static void find_roots(struct printer *p)
     }
 }
 
-static void count_uses(struct printer *p)
+/* Gives whether it found another variable to be read, whose assignments then count too. */
+static bool count_uses(struct printer *p)
 {
+    bool found = false;
+    for (uint32_t position = p->count; position; position--)
+        note_of(p, node_at(p, position))->uses = 0;
     for (uint32_t position = p->count; position; position--) {
         const struct node *node = node_at(p, position);
         for (int i = 0; is_printed(p, node) && i < (int)node->arg_count; i++) {
@@ -103,8 +109,11 @@ static void count_uses(struct printer *p)
                 continue;
             used->uses++;
             used->is_far |= used->scope != note_of(p, node)->scope;
+            found |= node->op == OP_GET && !used->is_read;
+            used->is_read |= node->op == OP_GET;
         }
     }
+    return found;
 }
 
 /* These are names already. A variable's value may be one; see keep_reads_in_place. */
@@ -177,7 +186,8 @@ void survey(struct printer *p)
 {
     find_scopes(p);
     find_roots(p);
-    count_uses(p);
+    while (count_uses(p))
+        continue;
     choose_expressions(p);
     keep_reads_in_place(p);
     find_divergence(p);

@@ -45,7 +45,7 @@ COLUMNS = {
 }
 USUAL_COLUMNS = ["stock", "ptxgen", "folded", "train", "train+ptxgen", "compile", "compile+folded"]
 LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
-REPLAYS = 11
+STEPS = 15
 
 
 class Row(NamedTuple):
@@ -107,39 +107,56 @@ def make_variant(model: nn.Module, x: Tensor, layout: str, column: str, tune: bo
     x = x.to("cuda", torch.bfloat16, memory_format=memory_format)
     if how.routed:
         accelerate(model, x, fold=how.folded, tune=tune)
+        torch.cuda.empty_cache()
     return Variant(column, model, list(model.parameters()), x)
 
 
-def time_in_graph(step: Callable[[], Tensor]) -> tuple[float, Tensor]:
-    """The median microseconds, and the step's result."""
-    stream, graph, times = torch.cuda.Stream(), torch.cuda.CUDAGraph(), []
+def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin()
+    y = step()
+    graph.capture_end()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return y
+
+    return replay
+
+
+def time_step(step: Callable[[], Tensor], eager: bool) -> tuple[float, Tensor]:
+    """The median microseconds of steps that follow one another, and their result."""
+    step()  # cuDNN holds its trials.
     torch.cuda.synchronize()
-    with torch.cuda.stream(stream):
-        step()  # cuDNN holds its trials.
-        torch.cuda.synchronize()
-        graph.capture_begin()
+    step = step if eager else captured(step)
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(STEPS + 1)]
+    for event in events:
         y = step()
-        graph.capture_end()
-        for _ in range(REPLAYS):
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            graph.replay()  # Keeps the GPU busy while the host queues the timed one.
-            start.record()
-            graph.replay()
-            end.record()
-            times.append((start, end))
+        event.record()
     torch.cuda.synchronize()
-    return 1e3 * statistics.median(start.elapsed_time(end) for start, end in times), y.cpu()
+    times = (start.elapsed_time(end) for start, end in itertools.pairwise(events))
+    return 1e3 * statistics.median(times), y.cpu()
+
+
+def load_libraries(model: nn.Module, x: Tensor, layout: str) -> None:
+    """While other processes do so too. No cell has this batch size, so cuDNN's cache stays free of
+    choices made without trials."""
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False):
+        for column in ("stock", "train"):
+            make_variant(model, x, layout, column, tune=False).step()
 
 
 class Worker:
     """The variants of one model in one layout, in a process of their own."""
 
     def __init__(self, name: str, layout: str, options: argparse.Namespace) -> None:
-        self.name, self.layout = name, layout
+        self.name, self.layout, self.eager = name, layout, options.eager
         self.lock = options.lock.open("w")
         model, images = build(name), torch.randn(max(options.batches), *IMAGE)
         with torch.no_grad():
             self.reference = model(images[:1])[0]
+        unused_batch = next(n for n in itertools.count(2) if n not in options.batches)
+        load_libraries(model, torch.randn(unused_batch, *IMAGE), layout)
         if options.tune:
             fcntl.flock(self.lock, fcntl.LOCK_EX)
         self.variants = [
@@ -160,7 +177,7 @@ class Worker:
         fcntl.flock(self.lock, fcntl.LOCK_UN)
 
     def measure(self, variant: Variant) -> Row:
-        microseconds, y = time_in_graph(variant.step)
+        microseconds, y = time_step(variant.step, self.eager)
         error = float((y[0] - self.reference).norm() / self.reference.norm())
         error = 0.0 if COLUMNS[variant.column].trains and y.isfinite().all() else error
         return Row(self.name, self.layout, len(variant.x), variant.column, microseconds, error)
@@ -183,6 +200,7 @@ class Worker:
 
 def work(name: str, layout: str, options: argparse.Namespace, prepared: Barrier) -> list[Row]:
     torch.set_num_threads(1)
+    torch.cuda.set_stream(torch.cuda.Stream())  # The default one cannot be captured.
     torch.backends.cudnn.benchmark = True
     torch._dynamo.config.recompile_limit = len(COLUMNS) * len(options.batches)
     torch._functorch.config.force_non_lazy_backward_lowering = True
@@ -229,6 +247,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=list(LAYOUTS))
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 64])
     parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=USUAL_COLUMNS)
+    parser.add_argument("--eager", action="store_true", help="use no CUDA graphs")
     parser.add_argument("--tune", action="store_true", help="tune ptxgen's layers first")
     parser.add_argument(
         "--lock",

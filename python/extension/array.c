@@ -65,11 +65,13 @@ char *array_origin(const DLTensor *tensor)
     return (char *)((uintptr_t)tensor->data + tensor->byte_offset);
 }
 
-/* Before DLPack 1.2, a dense array need not state its strides. */
+/* Before DLPack 1.2, a dense array need not state its strides. CuPy divides a negative stride in
+ * bytes as if it were unsigned; going through bytes again restores the sign. */
 static int64_t stride_of(const DLTensor *tensor, int axis)
 {
+    int size = tensor->dtype.bits < CHAR_BIT ? 1 : tensor->dtype.bits / CHAR_BIT;
     if (tensor->strides)
-        return tensor->strides[axis];
+        return (int64_t)((uint64_t)tensor->strides[axis] * (uint64_t)size) / size;
     int64_t stride = 1;
     while (++axis < tensor->ndim)
         stride *= tensor->shape[axis];

@@ -63,7 +63,7 @@ class Problem:
 
 def per_axis(value: Any, rank: int) -> tuple[Any, ...]:
     """One number serves all axes."""
-    if isinstance(value, int) or not isinstance(value, Sequence):
+    if type(value) is int or not isinstance(value, (tuple, list, Sequence)):  # Quickest first.
         return (value,) * rank
     return tuple(value) * rank if len(value) == 1 else tuple(value)
 

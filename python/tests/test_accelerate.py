@@ -100,6 +100,14 @@ def test_a_dropped_model_is_freed_without_the_garbage_collector():
     assert weight() is None
 
 
+def test_a_module_follows_later_changes_of_its_attributes():
+    models, x = with_twin(nn.Conv1d(2, 3, 3).to(DEVICE)), randn(1, 2, 9)
+    for model in models:
+        model(x)
+        model.stride, model.dilation = 2, (2,)
+    assert_close(*(model(x) for model in models))
+
+
 def test_a_transposed_module_takes_an_output_size():
     model, stock = with_twin(nn.ConvTranspose1d(2, 3, 3, stride=3).to(DEVICE))
     x = randn(2, 5)

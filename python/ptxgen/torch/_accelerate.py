@@ -96,16 +96,19 @@ def _why_unfolded(norm: nn.modules.batchnorm._BatchNorm) -> str:
 
 @contextmanager
 def _leaving_no_trace(model: nn.Module) -> Iterator[None]:
-    """Restores the buffers, such as running statistics, and the random number generators."""
-    saved = [(buffer, buffer.clone()) for buffer in model.buffers()]
+    """Lends the model copies of its buffers, such as running statistics, and of the random number
+    generators."""
+    modules = (each for each in model.modules() if not isinstance(each, torch.jit.ScriptModule))
+    originals = {module: module._buffers for module in modules}
+    for module, buffers in originals.items():
+        module._buffers = tree_map_only(Tensor, Tensor.clone, buffers)
     gpus = {tensor.device.index for tensor in model.parameters() if tensor.is_cuda}
     try:
         with torch.random.fork_rng(gpus):
             yield
     finally:
-        with torch.inference_mode():
-            for buffer, value in saved:
-                buffer.copy_(value)
+        for module, buffers in originals.items():
+            module._buffers = buffers
 
 
 def _rehearse(model: nn.Module, example: Any) -> None:

@@ -132,15 +132,13 @@ def _(which: str, dy: Tensor, x: Tensor, w: Tensor, *geometry: Any) -> Tensor:
 
 
 def _gradient(which: str, dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
-    if is_direct(dy, x, w) and not needs_gradient(dy, x, w):
-        return _run_gradient(which, dy, x, w, geometry)
     return _gradient_operator(which, dy, x, w, *geometry)
 
 
 def _save_forward(ctx: Any, x: Tensor, w: Tensor, y: Tensor, geometry: Geometry) -> None:
     ctx.save_for_backward(x, w)
     ctx.geometry = geometry
-    ctx.channels_last = y.dim() > 3 and bool(y.stride(1) == 1)
+    ctx.channels_last = len(geometry.stride) > 1 and bool(y.stride(1) == 1)
 
 
 def _in_layout(dy: Tensor, channels_last: bool) -> Tensor:
@@ -154,10 +152,13 @@ def _in_layout(dy: Tensor, channels_last: bool) -> Tensor:
 def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     x, w = ctx.saved_tensors
     dy = _in_layout(dy, ctx.channels_last)
-    passes = ("dgrad", "wgrad", "bgrad")
-    return tuple(
-        _gradient(passes[place], dy, x, w, ctx.geometry) if is_needed else None
-        for place, is_needed in enumerate(ctx.needs_input_grad)
+    compute = _run_gradient if is_direct(dy, x, w) and not needs_gradient(dy, x, w) else _gradient
+    geometry, needs = ctx.geometry, ctx.needs_input_grad
+    return (
+        compute("dgrad", dy, x, w, geometry) if needs[0] else None,
+        compute("wgrad", dy, x, w, geometry) if needs[1] else None,
+        compute("bgrad", dy, x, w, geometry) if needs[2] else None,
+        *(None,) * len(needs[3:]),
     )
 
 
@@ -201,11 +202,15 @@ class _DirectConv(torch.autograd.Function):
     backward = staticmethod(_backward)
 
 
+# Skips the preparations for torch.func, which never gets here.
+_apply_direct = super(torch.autograd.Function, _DirectConv).apply
+
+
 def _convolve(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
     if not is_direct(x, w, bias):
         return _conv_operator(x, w, bias, *geometry)
     if needs_gradient(x, w, bias):
-        return _DirectConv.apply(x, w, bias, geometry)
+        return _apply_direct(x, w, bias, geometry)
     return _run_forward(x, w, bias, geometry)
 
 

@@ -6,8 +6,15 @@ something watches the dispatcher, as `torch.compile` does, and other calls launc
 
 import torch
 from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_any_autocast_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
 from torch._prims_common import suggest_memory_format
 from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 
 from ptxgen import _C
 from ptxgen._arrays import Sizes, dense_strides, on_simulator
@@ -18,21 +25,25 @@ DTYPES = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 
 
 def is_direct(*tensors: Tensor | None) -> bool:
-    if torch.compiler.is_compiling():
+    if is_compiling():
         return False
     for tensor in tensors:
         if tensor is not None and (type(tensor) not in PLAIN_TYPES or tensor.is_neg()):
             return False
-    return not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+    return not (_len_torch_dispatch_stack() or _is_tracing())
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return False
 
 
 def is_transformed() -> bool:
     """Whether `torch.func` or forward-mode autograd is at work. Custom operators serve neither."""
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    return _are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def is_reachable(x: Tensor) -> bool:
@@ -41,12 +52,12 @@ def is_reachable(x: Tensor) -> bool:
 
 def can_serve(x: Tensor) -> bool:
     """If not, an accelerated module does what it did before."""
-    is_plain = type(x) in PLAIN_TYPES or torch.compiler.is_compiling()
+    is_plain = type(x) in PLAIN_TYPES or is_compiling()
     return is_plain and is_reachable(x) and x.dtype in DTYPES and not is_transformed()
 
 
 def autocast_dtype(x: Tensor) -> torch.dtype | None:
-    if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type):
+    if _is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type):
         return torch.get_autocast_dtype(x.device.type)
     return None
 

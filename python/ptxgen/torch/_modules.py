@@ -1,5 +1,6 @@
 """The grafts that route convolution and upsampling modules through ptxgen."""
 
+import copy
 from typing import Any
 
 import torch
@@ -13,22 +14,38 @@ from ptxgen.torch._fused import Constants, Layer, run_fused
 from ptxgen.torch._grafting import Graft
 
 
+def _geometry(sizes: tuple[Any, ...], groups: int, transposed: bool, pad_mode: str) -> Geometry:
+    taps, stride, padding, dilation, extra = sizes
+    stride, dilation, extra = (per_axis(each, len(taps)) for each in (stride, dilation, extra))
+    pad_lo, pad_hi = resolve_padding(padding, taps, stride, dilation)
+    return Geometry(stride, pad_lo, pad_hi, dilation, extra, groups, transposed, pad_mode)
+
+
 class RoutedConv(Graft, nn.modules.conv._ConvNd):
+    _known_geometry: tuple[object, Any] = (None, None)  # settings, and their geometry
+
     # For each batch norm that is folded in, or for None. Only `fold` turns this on.
     constants: dict[nn.Module | None, Constants] | None = None
 
     def geometry(self) -> Geometry:
-        stride, dilation = tuple(self.stride), tuple(self.dilation)
-        pad_lo, pad_hi = resolve_padding(self.padding, self.kernel_size, stride, dilation)
-        extra = per_axis(self.output_padding, len(stride))
-        transposed, mode = bool(self.transposed), self.padding_mode
-        return Geometry(stride, pad_lo, pad_hi, dilation, extra, self.groups, transposed, mode)
+        """Programs do change these attributes, as to dilate a pretrained network."""
+        settings = (
+            (self.kernel_size, self.stride, self.padding, self.dilation, self.output_padding),
+            self.groups,
+            self.transposed,
+            self.padding_mode,
+        )
+        if torch.compiler.is_compiling():
+            return _geometry(*settings)
+        if settings != self._known_geometry[0]:
+            self._known_geometry = (copy.deepcopy(settings), _geometry(*settings))
+        return self._known_geometry[1]
 
     def layer(self, x: Tensor, norm: nn.Module | None) -> Layer | None:
         """None if this call cannot use constants."""
         if self.constants is None or self.training or torch.is_grad_enabled() or not can_serve(x):
             return None
-        if x.dim() != len(self.stride) + 2 or "weight" not in self._parameters:
+        if x.dim() != len(self.kernel_size) + 2 or "weight" not in self._parameters:
             return None
         return Layer(self, norm, self.geometry(), self.constants)
 

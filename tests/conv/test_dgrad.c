@@ -93,6 +93,22 @@ static void a_grouped_filter_needs_no_workspace(void **state)
     assert_exact(state, desc);
 }
 
+/* With no workspace, there is no copy to read. */
+static void wgmma_reads_a_filter_with_channels_last_where_it_lies(void **state)
+{
+    (void)state;
+    static const char *const engines[] = {"implicit_wgmma", "patch_wgmma", "pointwise_patch"};
+    for (int i = 0; i < COUNT_OF(engines); i++) {
+        int taps = i < 2 ? 3 : 1, stride = i ? 1 : 2;
+        ptx_conv_desc desc = gradient_of(same_problem(1, 136, ptx_dims2(5, 8), 24, taps), stride);
+        desc.dtype = PTX_BF16;
+        desc.layout = taps > 1 ? PTX_NHWC : PTX_NCHW;
+        desc.engine = engines[i];
+        desc.workspace_limit = 0;
+        assert_right_on_hopper(desc, 2, CHECK_SMALL_INTEGERS);
+    }
+}
+
 static void padding_modes_fold_back_onto_the_input(void **state)
 {
     for (uint32_t mode = PTX_PAD_REFLECT; mode <= PTX_PAD_CIRCULAR; mode++) {
@@ -148,6 +164,7 @@ int main(int argc, char **argv)
         device_test(a_stride_may_have_hundreds_of_phases),
         device_test(positions_may_need_64_bits),
         device_test(a_grouped_filter_needs_no_workspace),
+        cmocka_unit_test(wgmma_reads_a_filter_with_channels_last_where_it_lies),
         device_test(padding_modes_fold_back_onto_the_input),
         device_test(output_padding_adds_outputs_that_hold_the_bias),
         cmocka_unit_test(a_turned_filter_can_be_prepared_once),

@@ -6,13 +6,14 @@
 #ifndef PTXGEN_OPS_GEMM_FILTER_RING_H
 #define PTXGEN_OPS_GEMM_FILTER_RING_H
 
-#include "ops/conv/problem.h"
 #include "ops/gemm/products.h"
+#include "ops/gemm/tma_operands.h"
 
 /* Part of a spec. */
 struct filter_ring {
     struct ring ring;
     int32_t steps, chunk_inputs, group_outputs;
+    int32_t turned_rank; /* 0 unless the filter is turned */
 };
 
 /* With no slots and no place yet. */
@@ -21,6 +22,17 @@ struct filter_ring filter_ring_of(const struct conv_problem *p, const struct wgm
 /* A block can keep its filter if all its tiles have the same channels. This is the largest grid of
  * at most `blocks` for which that holds; 0 if that would leave many SMs idle. */
 int64_t grid_for_kept_filter(const struct tiling *tiling, int64_t blocks);
+
+/* A step of the filter, from an output on that counts through all groups. */
+struct filter_piece {
+    ptx_val output;
+    struct reduction_step step;
+};
+
+/* One thread loads a piece to a slot, whose barrier already expects it. */
+void load_filter_piece(ptx_builder *b, const struct signature *args,
+                       const struct filter_ring *filter, const struct window *window,
+                       struct filter_piece piece, const struct ring_slot *slot);
 
 /* One thread loads the filter for one tile. */
 void load_filter(ptx_builder *b, const struct signature *args, const struct filter_ring *filter,

@@ -45,12 +45,18 @@ void products_start(struct products *p, const struct ring *ring)
         p->sums[i] = ptx_var_new(p->b, ptx_f32(0));
 }
 
-/* The leading offset counts only for planar columns, where it leads to the next box. */
-static ptx_val describe(const struct products *p, ptx_ptr operand, ptx_val first_row)
+/* The leading offset counts only for an MN-major operand, where it leads to the next box. */
+static ptx_val describe(const struct products *p, ptx_ptr operand, ptx_val first_row, bool mn_major)
 {
-    int width = p->tile->row_bytes;
-    ptx_ptr start = ptx_at(p->b, operand, ptx_mul(p->b, first_row, ptx_int(width)));
-    return ptx_wgmma_descriptor(p->b, start, width, PLANAR_BOX * width, 8 * width);
+    int row_bytes = p->tile->row_bytes, width = mn_major ? PLANAR_LINE_BYTES : row_bytes;
+    ptx_ptr start = ptx_at(p->b, operand, ptx_mul(p->b, first_row, ptx_int(row_bytes)));
+    return ptx_wgmma_descriptor(p->b, start, width, PLANAR_BOX * row_bytes, 8 * width);
+}
+
+/* A slice of an MN-major operand is 16 lines, and not 32 bytes of each line. */
+static int slice_offset(int slice, bool mn_major)
+{
+    return slice * (mn_major ? 16 * PLANAR_LINE_BYTES : SLICE_BYTES);
 }
 
 void products_commit(struct products *p, const struct ring_slot *slot)
@@ -69,19 +75,22 @@ void products_issue(struct products *p, const struct ring_slot *slot, ptx_ptr ro
 {
     ptx_builder *b = p->b;
     const struct wgmma_tile *tile = p->tile;
-    ptx_wgmma_shape shape = {p->math, tile->columns, .transpose_b = tile->planar_columns};
-    /* A slice of planar columns is 16 rows, and not 32 bytes of each row. */
-    int spread = tile->planar_columns ? tile->row_bytes / 2 : 1;
-    ptx_val left = describe(p, rows, p->me->first_row);
-    ptx_val right = describe(p, columns, p->me->first_column);
+    bool on_rows = tile->channels_on_rows;
+    ptx_wgmma_shape shape = {p->math, tile->columns, on_rows && tile->turned_filter,
+                             on_rows ? tile->planar_columns : tile->turned_filter};
+    ptx_val left = describe(p, rows, p->me->first_row, shape.transpose_a);
+    ptx_val right = describe(p, columns, p->me->first_column, shape.transpose_b);
     ptx_val has_sums = ptx_get(b, p->has_sums);
     ptx_wgmma_fence(b);
-    for (int along = 0; along < slices * SLICE_BYTES; along += SLICE_BYTES)
-        for (int block = 0; block < tile->blocks; block++)
-            ptx_wgmma(
-                b, shape, &p->sums[block * tile->columns / 2],
-                ptx_add(b, left, ptx_int((block * BLOCK_ROWS * tile->row_bytes + along) / 16)),
-                ptx_add(b, right, ptx_int(along * spread / 16)), along ? ptx_bool(true) : has_sums);
+    for (int slice = 0; slice < slices; slice++)
+        for (int block = 0; block < tile->blocks; block++) {
+            int down =
+                block * BLOCK_ROWS * tile->row_bytes + slice_offset(slice, shape.transpose_a);
+            ptx_wgmma(b, shape, &p->sums[block * tile->columns / 2],
+                      ptx_add(b, left, ptx_int(down / 16)),
+                      ptx_add(b, right, ptx_int(slice_offset(slice, shape.transpose_b) / 16)),
+                      slice ? ptx_bool(true) : has_sums);
+        }
     products_commit(p, slot);
 }
 

@@ -71,10 +71,36 @@ bool tma_takes_window(const struct conv_problem *p)
     return is_plain_matrix(p) || fits_im2col(p);
 }
 
-bool tma_takes_filter(const struct conv_problem *p)
+static bool tma_takes_filter_rows(const struct conv_problem *p)
 {
     return tma_takes(&p->w) &&
            (window_taps(&p->window) == 1 || view_flat_stride(&p->w, AXIS_D) > 0);
+}
+
+/* The filter that a turned one was made from. */
+static struct view turned_back(const struct view *w)
+{
+    struct view back = *w;
+    for (int axis = AXIS_N; axis <= AXIS_C; axis++) {
+        back.extent[axis] = w->extent[AXIS_C - axis];
+        back.stride[axis] = w->stride[AXIS_C - axis];
+    }
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        view_select(&back, axis, (struct progression){w->extent[axis] - 1, -1, w->extent[axis]});
+    return back;
+}
+
+bool filter_is_turned(const struct conv_problem *p)
+{
+    if (ptx_type_size(p->math) != 2 || p->groups > 1 || p->w.stride[AXIS_N] != 1)
+        return false;
+    struct view back = turned_back(&p->w);
+    return tma_takes(&back) && !tma_takes_filter_rows(p);
+}
+
+bool tma_takes_filter(const struct conv_problem *p)
+{
+    return tma_takes_filter_rows(p) || filter_is_turned(p);
 }
 
 const char *tma_operands_need(const struct conv_problem *p)
@@ -123,8 +149,24 @@ void step_tma_pixels(struct step *step, const struct conv_problem *p, const stru
     step_tensor_map(step, "x", &map, p->x.place);
 }
 
+static void step_turned_filter(struct step *step, const struct conv_problem *p,
+                               const struct wgmma_tile *tile)
+{
+    struct view w = turned_back(&p->w);
+    ptx_tensor_map_desc map = map_over(p->math, w.rank + 2, PLANAR_LINE_BYTES);
+    map_axis(&map, 0, w.extent[AXIS_C], 1, PLANAR_BOX);
+    map_axis(&map, 1, w.extent[AXIS_N], w.stride[AXIS_N], tile->row_bytes / ptx_type_size(w.type));
+    for (int i = 0, axis = AXIS_W; i < w.rank; i++, axis--)
+        map_axis(&map, i + 2, w.extent[axis], w.stride[axis], 1);
+    step_tensor_map(step, "w", &map, w.place);
+}
+
 void step_tma_filter(struct step *step, const struct conv_problem *p, const struct wgmma_tile *tile)
 {
+    if (filter_is_turned(p)) {
+        step_turned_filter(step, p, tile);
+        return;
+    }
     const struct view *w = &p->w;
     ptx_tensor_map_desc map = map_over(p->math, 3, tile->row_bytes);
     map_axis(&map, 0, w->extent[AXIS_C], 1, tile->row_bytes / ptx_type_size(w->type));

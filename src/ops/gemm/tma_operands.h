@@ -46,6 +46,10 @@ ptx_tma_box pixel_box_at(ptx_builder *b, const struct tma_operands *operands, pt
 bool tma_takes(const struct view *view);
 bool tma_takes_filter(const struct conv_problem *p);
 
+/* Whether TMA takes the filter as the data gradient sees one that has its channels last: with its
+ * outputs adjacent, and its taps running backwards. */
+bool filter_is_turned(const struct conv_problem *p);
+
 /* Whether each output pixel depends on the input pixel in the same place, and on no other. */
 bool maps_pixel_to_pixel(const struct conv_problem *p);
 

@@ -45,8 +45,10 @@ struct conv_problem append_packing(const struct conv_problem *p, bool input_too,
 
 struct tiling tiling_of(const struct conv_problem *p, const struct wgmma_tile *tile)
 {
-    return (struct tiling){*tile, (int32_t)p->groups,
-                           (int32_t)ceil_div(conv_group_outputs(p), tile_channels(tile))};
+    struct tiling tiling = {*tile, (int32_t)p->groups,
+                            (int32_t)ceil_div(conv_group_outputs(p), tile_channels(tile))};
+    tiling.tile.turned_filter = filter_is_turned(p);
+    return tiling;
 }
 
 int64_t count_tiles(const struct tiling *tiling, int64_t positions)

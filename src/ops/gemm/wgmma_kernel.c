@@ -44,22 +44,29 @@ static int pixel_bytes(const struct wgmma_kernel *k)
     return tile_pixels(k->tile) * k->tile->row_bytes;
 }
 
+/* At the slot's end, it is aligned whatever its swizzle. */
+static ptx_ptr filter_in(const struct wgmma_kernel *k, const struct ring_slot *slot)
+{
+    return ptx_at(k->b, slot->bytes, ptx_int(k->s->ring.slot_bytes - k->s->filter.ring.slot_bytes));
+}
+
 static void produce_step(struct wgmma_kernel *k, const struct ring_cursor *cursor,
                          ptx_tma_box first, ptx_val output, ptx_val index)
 {
     ptx_builder *b = k->b;
     const struct wgmma_spec *s = k->s;
     struct reduction_step step = locate_step(b, &s->operands.window, s->filter.chunk_inputs, index);
-    ptx_tma_box pixels = pixel_box_at(b, &s->operands, first, step),
-                filter = filter_box(b, k->args, output, step);
+    ptx_tma_box pixels = pixel_box_at(b, &s->operands, first, step);
     struct ring_slot slot;
     ring_acquire(b, cursor, &slot);
     ptx_mbarrier_expect(
         b, slot.full,
         ptx_int(pixel_bytes(k) + (s->filter.ring.kept ? 0 : s->filter.ring.slot_bytes)));
     ptx_tma_load(b, slot.bytes, &pixels, slot.full);
+    slot.bytes = filter_in(k, &slot);
     if (!s->filter.ring.kept)
-        ptx_tma_load(b, ptx_at(b, slot.bytes, ptx_int(pixel_bytes(k))), &filter, slot.full);
+        load_filter_piece(b, k->args, &s->filter, &s->operands.window,
+                          (struct filter_piece){output, step}, &slot);
 }
 
 static void produce(struct wgmma_kernel *k)
@@ -88,7 +95,7 @@ static void multiply_steps(struct wgmma_kernel *k, ptx_val first, ptx_val last, 
     ptx_val step;
     ptx_for(b, &step, first, last, ptx_int(1));
     ring_await(b, &k->products.cursor, &pixels);
-    filter.bytes = ptx_at(b, pixels.bytes, ptx_int(pixel_bytes(k)));
+    filter.bytes = filter_in(k, &pixels);
     if (k->s->filter.ring.kept)
         ring_await(b, &k->filters, &filter);
     products_issue(&k->products, &pixels, on_rows ? filter.bytes : pixels.bytes,

@@ -11,7 +11,8 @@ enum {
     SLICE_BYTES = 32, /* of the reduction, in one wgmma */
     SWIZZLE_PERIOD = 1024,
     PLANAR_BOX = 64, /* pixels, and channels */
-    MAX_SUMS = 144,  /* in one thread */
+    PLANAR_LINE_BYTES = 128,
+    MAX_SUMS = 144, /* in one thread */
 };
 
 /* Part of a spec. The consumer warpgroups split the rows and share the columns, or, `abreast`,
@@ -20,11 +21,11 @@ enum {
  *
  * Both operands are K-major: a pixel or an output channel is a row of `row_bytes`, swizzled at
  * that width. Or, with `planar_columns`, the column operand is MN-major: boxes of 64 pixels, in
- * which each input channel is such a row. */
+ * which each input channel is such a row. A `turned_filter` has such boxes of 64 outputs. */
 struct wgmma_tile {
     int32_t consumers, blocks, columns;
     int32_t channels_on_rows, abreast;
-    int32_t row_bytes, planar_columns;
+    int32_t row_bytes, planar_columns, turned_filter;
 };
 
 static inline int tile_rows(const struct wgmma_tile *tile)

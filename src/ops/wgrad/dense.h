@@ -10,7 +10,7 @@
 #include "ops/gemm/products.h"
 #include "ops/gemm/tma_operands.h"
 
-enum { LINE_BYTES = 128 /* the widest swizzle */ };
+enum { LINE_BYTES = PLANAR_LINE_BYTES };
 
 /* How a step's pixels reach shared memory. */
 enum feed_kind {

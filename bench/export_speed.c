@@ -36,6 +36,8 @@ static const struct layer layers[] = {
     {"depthwise_tiled", PTX_F32, PTX_NCHW, 32, 96, 56, 96, 7, 1, 96},
     {"depthwise_tiled", PTX_BF16, PTX_NCHW, 32, 192, 28, 192, 3, 1, 192},
     {"pointwise_fma", PTX_F32, PTX_NHWC, 32, 256, 28, 512, 1, 1, 1},
+    {"pointwise_fma", PTX_F32, PTX_NCHW, 4, 192, 14, 384, 1, 1, 1},
+    {"implicit_fma", PTX_F32, PTX_NHWC, 8, 256, 14, 256, 3, 1, 1},
     {"implicit_fma", PTX_F32, PTX_NHWC, 16, 128, 28, 128, 3, 1, 1},
     {"implicit_fma", PTX_F32, PTX_NCHW, 16, 64, 56, 64, 3, 1, 1},
     {"implicit_fma", PTX_F64, PTX_NCHW, 8, 64, 56, 128, 3, 2, 1},

@@ -204,6 +204,10 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     fusion_merge(&by_lines.fusion, MERGES_BATCH);
     step_epilogue(step, &by_lines);
     step_launch(step, cooperative_blocks(p, &s), s.writer.threads, s.shared_bytes);
+    /* Blocks that start while another kernel runs crowd the SMs that have room first. Where
+     * arithmetic is the limit, the fullest SM costs far more than the overlap saves. */
+    if (!c->product.on_tensor_cores && cooperative_blocks(p, &s) > recipe->target.sm_count)
+        step->launch.flags &= ~(uint32_t)PTX_LAUNCH_OVERLAP;
 }
 
 const struct conv_engine pointwise_mma_engine = {

@@ -1,12 +1,14 @@
 """Folding batch norm, residuals and activations into convolutions."""
 
 import copy
+from itertools import chain
 
 import pytest
 import torch
 import torch.nn.functional as F
 from support import DEVICE, assert_close, channels_last, problems, randn
 from torch import nn
+from torch.nn.utils.parametrizations import weight_norm
 
 from ptxgen import _C
 from ptxgen.torch import accelerate, left_alone
@@ -123,6 +125,16 @@ def test_activation_modules_are_folded(activation):
     x = 8 * randn(1, 4, 4, 4)
     assert_close(model(x), stock(x))
     assert "activation=none" not in problems(model, x)[0]
+
+
+def test_a_norm_that_holds_its_activation_is_folded_whether_or_not_the_weight_is_plain():
+    layers = pytest.importorskip("timm.layers")
+    convs = nn.Conv2d(4, 8, 1), weight_norm(nn.Conv2d(8, 8, 1))
+    norms = (layers.BatchNormAct2d(8, act_layer=nn.SiLU) for _ in convs)
+    model, stock = folded_with_twin(nn.Sequential(*chain(*zip(convs, norms, strict=True))))
+    x = randn(1, 4, 4, 4)
+    assert_close(model(x), stock(x))
+    assert "activation=silu" in problems(model, x)[0]
 
 
 def train_a_step(model, x):

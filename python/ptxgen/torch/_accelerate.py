@@ -91,7 +91,7 @@ def _why_unfolded(norm: nn.modules.batchnorm._BatchNorm) -> str:
         return "it keeps no running statistics"
     if not is_norm(norm):
         return "it is a subclass of batch norm"
-    return "in no traced method does it directly follow a convolution, as its only user"
+    return "no traced method has it as the only and next user of a routed convolution"
 
 
 @contextmanager

@@ -20,7 +20,9 @@ _UNUSED_SLOPE = Epilogue().negative_slope
 
 _NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 _IDENTITIES = (nn.Identity, nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
-_FOREIGN_NORMS = ("torchvision.ops.misc.FrozenBatchNorm2d",)
+
+# Other libraries' classes, by name. timm's norm goes on to call its children.
+_FOREIGN_NORMS = ("torchvision.ops.misc.FrozenBatchNorm2d", "timm.layers.norm_act.BatchNormAct2d")
 _FOREIGN_IDENTITIES = (
     "torchvision.ops.stochastic_depth.StochasticDepth",
     "timm.layers.drop.DropPath",
@@ -50,6 +52,10 @@ def is_norm(module: nn.Module | None) -> bool:
     return type(module) in _NORMS or _full_name(module) in _FOREIGN_NORMS
 
 
+def _is_identity(module: nn.Module) -> bool:
+    return type(module) in _IDENTITIES or _full_name(module) in _FOREIGN_IDENTITIES
+
+
 @dataclass
 class Chain:
     """Nodes that follow one another, each the only user of the one before. Nothing happens between
@@ -67,7 +73,8 @@ class Chain:
         return self.root.get_submodule(str(node.target)) if node.op == "call_module" else None
 
     def modules(self) -> list[nn.Module]:
-        return [module for module in map(self.module_of, self.nodes) if module is not None]
+        called = (module for module in map(self.module_of, self.nodes) if module is not None)
+        return [each for module in called for each in module.modules()]
 
     def extend(self) -> bool:
         last, node = self.nodes[-1], self.nodes[-1].next
@@ -87,12 +94,14 @@ class Chain:
         if "forward" in vars(module):
             return False
         if is_norm(module):
-            return self._absorb_norm(node)
-        is_identity = type(module) in _IDENTITIES or _full_name(module) in _FOREIGN_IDENTITIES
-        return is_identity or self._absorb_activation(type(module), vars(module))
+            return self._absorb_norm(node, module)
+        return _is_identity(module) or self._absorb_activation(type(module), vars(module))
 
-    def _absorb_norm(self, node: fx.Node) -> bool:
-        if self.norm or self.residual or self.epilogue.activation != "none":
+    def _absorb_norm(self, node: fx.Node, norm: nn.Module) -> bool:
+        after = [child for child in norm.children() if not _is_identity(child)]
+        if self.norm or self.residual or self.epilogue.activation != "none" or len(after) > 1:
+            return False
+        if after and not self._absorb_activation(type(after[0]), vars(after[0])):
             return False
         self.norm = node
         return True
@@ -142,6 +151,12 @@ def _activation(epilogue: Epilogue) -> Callable[[Tensor], Tensor]:
     return getattr(F, epilogue.activation)
 
 
+def _normalise(y: Tensor, norm: Any) -> Tensor:
+    return F.batch_norm(
+        y, norm.running_mean, norm.running_var, norm.weight, norm.bias, eps=norm.eps
+    )
+
+
 def _run_unfused(y: Tensor, residual: Any, epilogue: Epilogue, in_place: bool) -> Tensor:
     activate = _activation(epilogue)
     if residual is None:
@@ -166,7 +181,7 @@ def run_chain(
 ) -> Tensor:
     layer = conv.layer(x, norm)
     if layer is None:
-        y = conv(x) if norm is None else norm(conv(x))
+        y = conv(x) if norm is None else _normalise(conv(x), norm)
     elif residual is None or _fits(residual, x, output_shape(x, conv.weight, layer.geometry)):
         return run_fused(layer, x, residual, epilogue)
     else:

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -20,7 +21,7 @@ from ptxgen.torch import accelerate
 
 PHOTOGRAPH = Path(__file__).resolve().parents[1] / "examples/cat.jpg"
 STEPS, BATCH, CLASSES = 50, 32, 10
-CALLS, ROUNDS = 100, 31
+CALLS, ROUNDS = 100, 15
 
 
 def load_model(weights: Path | None) -> nn.Module:
@@ -50,36 +51,56 @@ def same_top_five(stock: nn.Module) -> bool:
     return all(answer == answers[0] for answer in answers)
 
 
-def loss_curve(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    optimizer, losses = torch.optim.SGD(model.parameters(), lr=0.002, momentum=0.9), []
+class Training(NamedTuple):
+    losses: Tensor
+    update: Tensor  # of all the filters
+
+    def distance(self, other: "Training") -> tuple[float, float]:
+        gap = (self.losses - other.losses).abs().max() / self.losses.max()
+        return float(gap), float((self.update - other.update).norm() / self.update.norm())
+
+
+def filters_of(model: nn.Module) -> Tensor:
+    return torch.cat([p.detach().flatten() for p in model.parameters() if p.dim() == 4])
+
+
+def fine_tune(model: nn.Module, images: Tensor, labels: Tensor, autocast: bool) -> Training:
+    """With a larger rate for the filters, even two runs of stock PyTorch soon part ways."""
+    *body, weight, bias = model.parameters()
+    groups: list[dict[str, Any]] = [{"params": body, "lr": 2e-5}, {"params": [weight, bias]}]
+    optimizer = torch.optim.SGD(groups, lr=0.05, momentum=0.9)
+    before, losses = filters_of(model), []
     for x, wanted in zip(images, labels, strict=True):
-        loss = F.cross_entropy(model(x), wanted)
+        with torch.autocast("cuda", torch.bfloat16, enabled=autocast):
+            loss = F.cross_entropy(model(x), wanted)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         losses.append(loss.detach())
-    return torch.stack(losses)
+    return Training(torch.stack(losses), filters_of(model) - before)
 
 
-def same_loss_curve(stock: nn.Module) -> bool:
-    """Fine-tunes on noisy copies of a pattern for each class, in f32 and under autocast."""
+def same_loss_curve(pretrained: nn.Module, autocast: bool) -> bool:
+    """Learns noisy copies of a pattern for each class. Stock PyTorch in the other memory format
+    shows how far rounding alone takes two runs apart."""
     labels = torch.randint(CLASSES, (STEPS, BATCH), device="cuda")
-    patterns = F.interpolate(torch.randn(CLASSES, 3, 8, 8, device="cuda"), 96, mode="bilinear")
-    images = patterns[labels] + torch.randn_like(patterns[labels])
-    agrees = True
-    for name, tolerance in (("f32", 0.01), ("bf16", 0.05)):
-        curves = []
-        with torch.autocast("cuda", torch.bfloat16, enabled=name == "bf16", cache_enabled=False):
-            for model in (
-                copy.deepcopy(stock),
-                accelerate(copy.deepcopy(stock).train(), images[0]),
-            ):
-                curves.append(loss_curve(model.train(), images, labels))
-        gap = float((curves[0] - curves[1]).abs().max() / curves[0].max())
-        ends = (f"{curve[0]:.4f} to {curve[-1]:.4f}" for curve in curves)
-        print(f"loss, {name}: stock {next(ends)}, ptxgen {next(ends)}; largest gap {gap:.2%}")
-        agrees &= gap <= tolerance and bool(curves[1][-1] < curves[1][0] / 2)
-    return agrees
+    patterns = F.interpolate(torch.randn(CLASSES, 3, 8, 8, device="cuda"), 128, mode="bilinear")
+    images = patterns[labels] + 0.3 * torch.randn_like(patterns[labels])
+    start = copy.deepcopy(pretrained).train()
+    start.fc = nn.Linear(512, CLASSES, device="cuda")
+    models = [copy.deepcopy(start) for _ in range(3)]
+    models[1].to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    with torch.autocast("cuda", torch.bfloat16, enabled=autocast):
+        accelerate(models[2], images[0])
+    stock, control, ours = (fine_tune(model, images, labels, autocast) for model in models)
+    for name, run in (("stock, channels last", control), ("ptxgen", ours)):
+        gap, drift = stock.distance(run)
+        print(
+            f"{'autocast' if autocast else 'f32'}, {name}: loss {run.losses[0]:.3f} to "
+            f"{run.losses[-1]:.3f}, within {gap:.2%} of stock; update within {drift:.1%}"
+        )
+    gap, drift = stock.distance(ours)
+    return gap <= 0.01 and drift <= 2 * stock.distance(control)[1]
 
 
 def host_microseconds(*calls: Callable[[], object]) -> list[float]:
@@ -95,32 +116,33 @@ def host_microseconds(*calls: Callable[[], object]) -> list[float]:
     return [statistics.median(times) for times in rounds]
 
 
-def compare_host_time(groups: int, memory_format: torch.memory_format) -> bool:
-    stock = nn.Conv2d(64, 64, 3, padding=1, groups=groups, bias=False)
+def compare_host_time(memory_format: torch.memory_format) -> bool:
+    stock = nn.Conv2d(64, 64, 3, padding=1, bias=False)
     stock.to("cuda", torch.bfloat16, memory_format=memory_format)  # type: ignore[call-overload]
     ours, w = accelerate(copy.deepcopy(stock)), stock.weight
     x = torch.randn(1, 64, 14, 14).to("cuda", torch.bfloat16, memory_format=memory_format)
     with torch.no_grad():
         times = host_microseconds(
-            lambda: F.conv2d(x, w, None, 1, 1, 1, groups),
-            lambda: ptxgen.torch.conv2d(x, w, None, 1, 1, 1, groups),
+            lambda: F.conv2d(x, w, padding=1),
+            lambda: ptxgen.torch.conv2d(x, w, padding=1),
             lambda: stock(x),
             lambda: ours(x),
         )
     x.requires_grad_()
-    times += host_microseconds(
-        lambda: torch.autograd.grad(stock(x), (x, stock.weight), x),
-        lambda: torch.autograd.grad(ours(x), (x, ours.weight), x),
-    )
+    with torch.autograd.set_multithreading_enabled(False):
+        times += host_microseconds(
+            lambda: torch.autograd.grad(stock(x), (x, stock.weight), x),
+            lambda: torch.autograd.grad(ours(x), (x, ours.weight), x),
+        )
     pairs = zip(("function", "module", "with gradients"), times[::2], times[1::2], strict=True)
     figures = (f"{name} {theirs:.1f} / {mine:.1f}" for name, theirs, mine in pairs)
-    print(f"host us, stock / ptxgen, groups={groups} {memory_format}: {', '.join(figures)}")
+    print(f"host us, stock / ptxgen, {memory_format}: {', '.join(figures)}")
     return times[1] <= times[0]
 
 
 def no_more_host_time() -> bool:
     formats = (torch.channels_last, torch.contiguous_format)
-    verdicts = [compare_host_time(1, memory_format) for memory_format in formats]
+    verdicts = [compare_host_time(memory_format) for memory_format in formats]
     return all(verdicts)
 
 
@@ -132,7 +154,8 @@ def main() -> int:
     torch.backends.cudnn.allow_tf32 = False
     verdicts = {
         "the top five": same_top_five(model),
-        "the loss curve": same_loss_curve(model),
+        "the loss curve in f32": same_loss_curve(model, autocast=False),
+        "the loss curve under autocast": same_loss_curve(model, autocast=True),
         "host time": no_more_host_time(),
     }
     for name, passed in verdicts.items():

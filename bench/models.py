@@ -10,7 +10,7 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Barrier
@@ -138,12 +138,20 @@ def time_step(step: Callable[[], Tensor], eager: bool) -> tuple[float, Tensor]:
     return 1e3 * statistics.median(times), y.cpu()
 
 
-def load_libraries(model: nn.Module, x: Tensor, layout: str) -> None:
-    """While other processes do so too. No cell has this batch size, so cuDNN's cache stays free of
-    choices made without trials."""
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False):
-        for column in ("stock", "train"):
-            make_variant(model, x, layout, column, tune=False).step()
+def rehearse(variants: list[Variant]) -> None:
+    """Has cuDNN load and compile its kernels, which takes most of its trials' time, while other
+    processes do so too. Its choices are kept for each thread, so those made here are dropped."""
+
+    def run() -> None:
+        with torch.autograd.set_multithreading_enabled(False):
+            for variant in variants:
+                variant.step()
+                torch.cuda.synchronize()
+                torch.cuda.empty_cache()
+
+    torch.cuda.synchronize()
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(run).result()
 
 
 class Worker:
@@ -155,8 +163,9 @@ class Worker:
         model, images = build(name), torch.randn(max(options.batches), *IMAGE)
         with torch.no_grad():
             self.reference = model(images[:1])[0]
-        unused_batch = next(n for n in itertools.count(2) if n not in options.batches)
-        load_libraries(model, torch.randn(unused_batch, *IMAGE), layout)
+        stock = {COLUMNS[column].baseline for column in options.columns}
+        cells = itertools.product(options.batches, stock)
+        rehearse([make_variant(model, images[:n], layout, column, False) for n, column in cells])
         if options.tune:
             fcntl.flock(self.lock, fcntl.LOCK_EX)
         self.variants = [

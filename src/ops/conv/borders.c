@@ -47,13 +47,15 @@ const char *borders_need(const struct conv_problem *p)
     return NULL;
 }
 
+/* A border's few blocks wait for memory at each step, and longest where every element is a load of
+ * its own. They take this many times what engines estimate for them. */
 double borders_us(const struct conv_problem *p, const struct choices *choices)
 {
     struct conv_problem border;
     double microseconds = 0;
     for (int i = 0; i < BORDERS; i++)
         microseconds += find_border(p, i, &border) ? conv_best_us(&border, 0, choices) : 0;
-    return microseconds;
+    return microseconds * (p->x.stride[AXIS_C] == 1 ? 1.3 : 2.5);
 }
 
 void append_borders(const struct conv_problem *p, struct recipe *recipe)

@@ -16,6 +16,7 @@ enum { SCHEDULERS = 4 };
 #define STEP_INSTRUCTIONS  11.0
 #define BLOCK_INSTRUCTIONS 61.0
 #define LINE_INSTRUCTIONS  52.0
+#define MAP_INSTRUCTIONS   7.0 /* for each axis of a copy under a padding mode */
 #define STORE_INSTRUCTIONS 2.9
 #define SPLIT_INSTRUCTIONS 3.5 /* to read an f32 and split it */
 #define CHAIN_INSTRUCTIONS 4.5 /* to multiply the parts, with a share of the folding */
@@ -127,6 +128,8 @@ static void add_loader(struct demand *d, const struct conv_problem *p, const str
     bool from_l1 = window_taps(&s->form.window) > 1 && !s->form.channels_inner;
     double fresh = (double)p->window.stride[AXIS_W] / p->window.taps[AXIS_W];
     double instructions = copies * (s->async ? COPY_INSTRUCTIONS : LOAD_INSTRUCTIONS);
+    for (int axis = AXIS_D; axis < AXES && s->form.pad_mode != PTX_PAD_ZEROS; axis++)
+        instructions += copies * s->form.padded[axis] * MAP_INSTRUCTIONS;
     if (s->form.transposed && !s->form.flat)
         instructions += warps * LINE_INSTRUCTIONS * (loader_has_table(s) ? 1 : s->run);
     d->issue += (instructions + warps * STEP_INSTRUCTIONS) / SCHEDULERS;

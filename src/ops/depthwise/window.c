@@ -116,20 +116,25 @@ static void use_row(struct window_kernel *k, int index, const ptx_val *pixels)
         }
 }
 
-/* Each row is asked for one row before it is used. Loads that no tap uses are dead, and go. */
+/* Rows are asked for a batch before they are used. Loads that no tap uses are dead, and go. */
 void window_compute_patch(struct window_kernel *k)
 {
     const struct lattice *lattice = k->s->lattice;
     int rows = lattice[AXIS_D].points * lattice[AXIS_H].points;
     int inputs = (int)ceil_div(k->s->channels, k->s->multiplier);
-    ptx_val pixels[2][LATTICE_MAX_ROW];
+    int batch = k->s->loads_early ? WINDOW_EARLY_ROWS : 1, loaded = 0;
+    ptx_val pixels[2 * WINDOW_EARLY_ROWS][LATTICE_MAX_ROW];
     for (int i = 0; i < WINDOW_MAX_SUMS; i++)
         k->sums[i] = ptx_zero(k->s->sum);
-    load_lattice_row(&k->walk, 0, inputs, pixels[0]);
+    if (k->s->loads_early)
+        k->walk.first_in = ptx_ordered(k->b, k->walk.first_in);
     for (int row = 0; row < rows; row++) {
-        if (row + 1 < rows)
-            load_lattice_row(&k->walk, row + 1, inputs, pixels[(row + 1) % 2]);
-        use_row(k, row, pixels[row % 2]);
+        int before = loaded;
+        for (; row % batch == 0 && loaded < min64(row + 2 * batch, rows); loaded++)
+            load_lattice_row(&k->walk, loaded, inputs, pixels[loaded % COUNT_OF(pixels)]);
+        if (k->s->loads_early && loaded > before)
+            ptx_warp_barrier(k->b);
+        use_row(k, row, pixels[row % COUNT_OF(pixels)]);
     }
 }
 

@@ -8,6 +8,7 @@ enum {
     WINDOW_THREADS = 128,
     WINDOW_MAX_WEIGHTS = 128, /* in one thread */
     WINDOW_MAX_SUMS = 256,
+    WINDOW_EARLY_ROWS = 2,
     STAGED_MAX_THREADS = 256,
     STAGED_INPUT_OFFSET = 16, /* in shared memory, after two barriers */
 };
@@ -19,6 +20,7 @@ struct window_spec {
     ptx_type sum;
     int32_t channels, multiplier, channel_tiles;
     int32_t weight_vector; /* elements in a load of a dense filter; 0 for any other */
+    int32_t loads_early;   /* the order of the loads is not left to the assembler */
     int32_t looped;        /* a thread takes several patches */
 };
 

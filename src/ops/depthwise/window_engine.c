@@ -40,7 +40,7 @@ static double memory_bytes(const struct conv_problem *p, const struct window_con
     double loaded =
         (double)(n->loads * n->inputs * size) * (double)count_threads(p, c, n) * c->turns;
     double shared = pixel_bytes % 32 == 0      ? 0
-                    : pixel_bytes > warp_bytes ? 48.0 / (double)warp_bytes
+                    : pixel_bytes > warp_bytes ? 22.0 / (double)warp_bytes
                     : c->tile[AXIS_W] > 1      ? 0.125
                                                : 0;
     return 0.92 * conv_bytes_touched(p) + 0.045 * loaded + shared * (double)view_bytes(&p->y);
@@ -109,14 +109,26 @@ static void describe(const void *config, char *text, size_t size)
              c->tile[AXIS_W], c->tile[AXIS_C], c->turns);
 }
 
+/* Ragged patches have so many predicates that the assembler delays loads to save some, and a thread
+ * then waits for memory row after row. */
+static bool should_load_early(const struct conv_problem *p, const struct window_spec *spec,
+                              const struct patch_counts *n, const ptx_target *target)
+{
+    enum { MOST_REGISTERS = 200 };
+    int64_t more = (int64_t)2 * (WINDOW_EARLY_ROWS - 1) * n->row * n->load_words;
+    return (spec->lattice[AXIS_H].ragged || spec->lattice[AXIS_W].ragged) && p->x.rank == 2 &&
+           n->registers + more <= MOST_REGISTERS && target->sm >= 80 && !target->language;
+}
+
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
 {
     const struct window_config *c = config;
     struct window_spec spec = window_spec_of(p, c->tile, recipe->specialize);
+    struct patch_counts n = count_patch(p, c->tile);
     spec.looped = c->turns > 1;
+    spec.loads_early = should_load_early(p, &spec, &n, &recipe->target);
     struct step *step = recipe_add(recipe, generate_window, &spec, sizeof spec,
                                    conv_name(p, "depthwise_conv").text);
-    struct patch_counts n = count_patch(p, c->tile);
     step_patches(step, p, &spec);
     step_size(step, "patches", PTX_U32, n.patches);
     step_size(step, "walkers", PTX_U32, ceil_div(n.patches, c->turns));

@@ -63,9 +63,10 @@ PTX_API void ptx_tensor_map_prefetch(ptx_builder *b, ptx_val map);
 typedef struct ptx_tma_box {
     ptx_val map;
     int32_t rank;
-    int32_t multicast; /* loads: a mask of the cluster's blocks that receive the box */
-    ptx_val at[5];     /* 32-bit coordinates, innermost first */
-    ptx_val offset[3]; /* im2col loads: the tap's offset along each spatial axis */
+    int32_t multicast;   /* loads: a mask of the cluster's blocks that receive the box */
+    ptx_val at[5];       /* 32-bit coordinates, innermost first */
+    ptx_val offset[3];   /* im2col loads: the tap's offset along each spatial axis */
+    int32_t evict_first; /* loads: L2 gives these lines up before others */
 } ptx_tma_box;
 
 PTX_API void ptx_tma_load(ptx_builder *b, ptx_ptr to, const ptx_tma_box *box, ptx_ptr barrier);

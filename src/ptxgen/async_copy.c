@@ -115,7 +115,7 @@ void ptx_tensor_map_prefetch(ptx_builder *b, ptx_val map)
 
 /* The operands of a tensor copy: the tile, the map, then coordinates and what else there is. */
 struct box_operands {
-    ptx_val args[2 + 5 + 1 + 3];
+    ptx_val args[2 + 5 + 1 + 3 + 1];
     int count;
 };
 
@@ -158,13 +158,20 @@ void ptx_tma_load(ptx_builder *b, ptx_ptr to, const ptx_tma_box *box, ptx_ptr ba
         length = snprintf(tail, sizeof tail, ", %s",
                           take_list(b, &operands, box->offset, box->rank - 2, PTX_U16).text);
     if (box->multicast)
-        snprintf(tail + length, sizeof tail - (size_t)length, ", %d", box->multicast & 0xffff);
+        length +=
+            snprintf(tail + length, sizeof tail - (size_t)length, ", %d", box->multicast & 0xffff);
+    if (box->evict_first) {
+        snprintf(tail + length, sizeof tail - (size_t)length, ", $%d", operands.count);
+        operands.args[operands.count++] = add_text(
+            b, OP_TEXT_PURE, PTX_U64, NULL, 0, "createpolicy.fractional.L2::evict_first.b64 $0;");
+    }
     b->arch_specific |= box->multicast && b->sm == 90;
     EFFECT_TEXT(b, operands.args, operands.count,
-                "cp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s "
-                "[$0+%d], [$1, %s], [$2+%d]%s;",
+                "cp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s"
+                "%s [$0+%d], [$1, %s], [$2+%d]%s;",
                 box->rank, im2col ? ".im2col" : "", box->multicast ? ".multicast::cluster" : "",
-                to.displacement, at.text, barrier.displacement, tail);
+                box->evict_first ? ".L2::cache_hint" : "", to.displacement, at.text,
+                barrier.displacement, tail);
 }
 
 void ptx_tma_store(ptx_builder *b, const ptx_tma_box *box, ptx_ptr from)

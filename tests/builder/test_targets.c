@@ -52,6 +52,7 @@ static void use_tma(ptx_builder *b, ptx_ptr tile, int multicast)
     }
     box.offset[0] = box.offset[2] = t;
     box.offset[1] = ptx_int(2);
+    box.evict_first = true;
     for (box.rank = 3; box.rank <= 5; box.rank++)
         ptx_tma_load(b, tile, &box, tile);
 }

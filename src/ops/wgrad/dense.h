@@ -41,8 +41,9 @@ struct dense_spec {
     int32_t group_outputs, group_inputs, bundled;
     int32_t row_tiles, column_tiles, bundles;
     int32_t resident, cluster;
-    int32_t vector;     /* input channels in one store */
-    int32_t taps_first; /* in the result, taps are closer together than channels */
+    int32_t spares_parts; /* the operands leave L2 first, so the parts need not go to memory */
+    int32_t vector;       /* input channels in one store */
+    int32_t taps_first;   /* in the result, taps are closer together than channels */
 };
 
 /* Where a block works. */

@@ -10,7 +10,7 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { MAX_SLOTS = 8, FEWEST_SLOTS = 3, MAX_CLUSTER = 8, MAX_CONSUMERS = 3, MAX_COLUMNS = 256 };
+enum { MAX_SLOTS = 12, FEWEST_SLOTS = 3, MAX_CLUSTER = 8, MAX_CONSUMERS = 3, MAX_COLUMNS = 256 };
 enum { WIDEST_CHUNK = 64, NARROWEST_CHUNK = 16, SPARE_REGISTERS = 30, MAX_CLUSTERS = 1 << 27 };
 
 struct dense_config {
@@ -48,7 +48,15 @@ static int64_t count_boxes(const struct dense_spec *s)
     return ceil_div(s->operands.group_inputs, s->feed.chunk) * window_taps(&s->operands.window);
 }
 
-/* Completes a spec that has its tile, feed and residents. False if it does not fit an SM. */
+/* A patch feeds the tensor cores for long. More of them in flight only delay the first. */
+static int useful_slots(const struct feed *feed)
+{
+    enum { PATCHED_PIXELS = 384 };
+    return feed->kind == FEED_PATCH ? (int)max64(PATCHED_PIXELS / step_pixels(feed), 4) : MAX_SLOTS;
+}
+
+/* Completes a spec that has its tile, feed and residents. False if it does not fit an SM. It takes
+ * so much memory that no more blocks fit, or two could share an SM while others are idle. */
 static bool lay_out(struct dense_spec *s, const ptx_target *target)
 {
     struct step_bytes bytes = step_bytes_of(s);
@@ -58,9 +66,10 @@ static bool lay_out(struct dense_spec *s, const ptx_target *target)
     s->row_tiles = (int32_t)ceil_div((int64_t)s->bundled * s->group_outputs, tile_rows(&s->tile));
     s->column_tiles = (int32_t)ceil_div(count_boxes(s), tile_boxes(s));
     ring->slot_bytes = (int32_t)round_up(bytes.dy + bytes.x, SWIZZLE_PERIOD);
-    ring->slots = (int32_t)min64(room / ring->slot_bytes, MAX_SLOTS);
-    ring->barrier_offset =
-        (int32_t)max64((int64_t)ring->slots * ring->slot_bytes, staged_bytes(&s->tile));
+    ring->slots = (int32_t)min64(room / ring->slot_bytes, useful_slots(&s->feed));
+    int64_t needed = max64((int64_t)ring->slots * ring->slot_bytes, staged_bytes(&s->tile));
+    int64_t exclusive = round_down(target->shared_per_sm / (s->resident + 1), SWIZZLE_PERIOD);
+    ring->barrier_offset = (int32_t)max64(needed, exclusive);
     return ring->slots >= FEWEST_SLOTS && ring->barrier_offset <= room &&
            resident_blocks(target, wgmma_threads(&s->tile), tile_sums(&s->tile) + SPARE_REGISTERS,
                            0) >= s->resident;
@@ -338,12 +347,14 @@ static void append(const struct conv_problem *original, const void *config, stru
     const struct dense_config *c = config;
     struct conv_problem packed = *original, *p = &packed;
     struct view *views[2];
-    for (int i = find_unpacked(p, (enum feed_kind)c->feed.kind, views); i--;)
+    int unpacked = find_unpacked(p, (enum feed_kind)c->feed.kind, views);
+    for (int i = 0; i < unpacked; i++)
         append_repack(recipe, views[i]);
     struct partial_filters parts = parts_in_layout(p, PTX_NHWC, c->copies);
     struct dense_spec s = spec_of(p);
     configure(&s, c, &recipe->target);
     s.epilogue = parts_epilogue(p, &parts);
+    s.spares_parts = c->copies > 1 && s.bundles == 1 && !unpacked;
     aim_at(&s, c->copies > 1 ? &parts.first : &p->w);
 
     struct step *step =

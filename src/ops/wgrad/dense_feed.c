@@ -175,10 +175,16 @@ static ptx_val input_channel(const struct dense_kernel *k, struct reduction_step
     return ptx_mad(k->b, k->origin.bundle, ptx_int(k->s->operands.group_inputs), box.channel);
 }
 
-static ptx_ptr x_box(const struct dense_kernel *k, const struct ring_slot *slot, int index)
+static int x_offset(const struct dense_spec *s, int box)
 {
-    int offset = step_bytes_of(k->s).dy + index * box_bytes(k->s, k->s->feed.chunk);
-    return ptx_at(k->b, slot->bytes, ptx_int(offset));
+    return step_bytes_of(s).dy + box * box_bytes(s, s->feed.chunk);
+}
+
+static void load_box(const struct dense_kernel *k, ptx_tma_box box, const struct ring_slot *slot,
+                     int offset)
+{
+    box.evict_first = k->s->spares_parts;
+    ptx_tma_load(k->b, ptx_at(k->b, slot->bytes, ptx_int(offset)), &box, slot->full);
 }
 
 /* `box` lacks its map and its channel. */
@@ -191,7 +197,7 @@ static void load_dy(const struct dense_kernel *k, ptx_tma_box box, const struct 
     box.map = arg_value(b, k->args, "dy");
     for (int row = 0; row < tile_rows(&s->tile); row += BLOCK_ROWS) {
         box.at[has_planar_dy(&s->feed)] = ptx_add(b, first, ptx_int(row));
-        ptx_tma_load(b, ptx_at(b, slot->bytes, ptx_int(box_bytes(s, row))), &box, slot->full);
+        load_box(k, box, slot, box_bytes(s, row));
     }
 }
 
@@ -202,7 +208,7 @@ static void gather_x(const struct dense_kernel *k, ptx_val pixel, const struct r
         first_pixel_box(k->b, k->args, operands, &(struct tile_origin){pixel, k->origin.bundle});
     for (int i = 0; i < tile_boxes(k->s); i++) {
         ptx_tma_box box = pixel_box_at(k->b, operands, first, locate_box(k, i));
-        ptx_tma_load(k->b, x_box(k, slot, i), &box, slot->full);
+        load_box(k, box, slot, x_offset(k->s, i));
     }
 }
 
@@ -224,10 +230,8 @@ static void load_planes(const struct dense_kernel *k, ptx_val step, const struct
         gather_x(k, ptx_mad(b, image, arg_value(b, k->args, "plane"), pixel), slot);
         return;
     }
-    for (int i = 0; i < tile_boxes(k->s); i++) {
-        box.at[1] = input_channel(k, locate_box(k, i));
-        ptx_tma_load(b, x_box(k, slot, i), &box, slot->full);
-    }
+    box.at[1] = input_channel(k, locate_box(k, 0));
+    load_box(k, box, slot, x_offset(k->s, 0));
 }
 
 static void load_patch(const struct dense_kernel *k, ptx_val step, const struct ring_slot *slot)
@@ -248,7 +252,7 @@ static void load_patch(const struct dense_kernel *k, ptx_val step, const struct 
     }
     outputs.at[1] = inputs.at[1] = ptx_mul(b, step, ptx_int(k->s->feed.block.images));
     load_dy(k, outputs, slot);
-    ptx_tma_load(b, x_box(k, slot, 0), &inputs, slot->full);
+    load_box(k, inputs, slot, x_offset(k->s, 0));
 }
 
 void load_step(const struct dense_kernel *k, ptx_val step, const struct ring_slot *slot)
@@ -329,7 +333,8 @@ void multiply_step(const struct dense_kernel *k, struct products *products,
     ptx_wgmma_shape shape = {s->math, s->tile.columns, !has_planar_dy(&s->feed),
                              s->feed.kind != FEED_PLANES};
     ptx_ptr dy = ptx_at(b, slot->bytes, ptx_mul(b, k->me.first_row, ptx_int(box_bytes(s, 1))));
-    ptx_ptr x = ptx_at(b, x_box(k, slot, 0), ptx_mul(b, k->me.index, ptx_int(bytes_abreast(s))));
+    ptx_ptr x = ptx_at(b, slot->bytes,
+                       ptx_mad(b, k->me.index, ptx_int(bytes_abreast(s)), ptx_int(x_offset(s, 0))));
     ptx_wgmma_fence(b);
     for (int i = 0; i < box_bytes(s, 1) / SLICE_BYTES; i++) {
         struct slice rows = shape.transpose_a ? run_slice(s, BLOCK_ROWS, i) : planar_slice(i);

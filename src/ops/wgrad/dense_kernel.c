@@ -7,12 +7,16 @@
  * the repeats. */
 #include "ops/wgrad/dense.h"
 
+/* The shorter side of the filter runs fastest, which lets neighbouring SMs share the most. */
 static struct dense_origin locate_block(ptx_builder *b, const struct dense_spec *s)
 {
     struct dense_origin origin;
     ptx_val index = ptx_block_id(b, 0), rank = split_by(b, &index, s->cluster);
-    origin.box = ptx_mul(b, split_by(b, &index, s->column_tiles), ptx_int(tile_boxes(s)));
-    origin.row = ptx_mul(b, split_by(b, &index, s->row_tiles), ptx_int(tile_rows(&s->tile)));
+    bool rows_first = s->row_tiles < s->column_tiles;
+    ptx_val inner = split_by(b, &index, rows_first ? s->row_tiles : s->column_tiles);
+    ptx_val outer = split_by(b, &index, rows_first ? s->column_tiles : s->row_tiles);
+    origin.row = ptx_mul(b, rows_first ? inner : outer, ptx_int(tile_rows(&s->tile)));
+    origin.box = ptx_mul(b, rows_first ? outer : inner, ptx_int(tile_boxes(s)));
     origin.bundle = split_by(b, &index, s->bundles);
     origin.part = ptx_mad(b, index, ptx_int(s->cluster), rank);
     return origin;

@@ -68,6 +68,7 @@ const Form control_forms[] = {
     {"fence.mbarrier_init.release.cluster", "", run_nothing, 90, 80},
     {"nanosleep.u32", "r", run_nanosleep, 70, 63},
     {"prefetch global? L1|L2", "m", run_nothing},
+    {"createpolicy.fractional.L2::evict_first.b64", "Q", run_nothing, 80, 74},
     {"griddepcontrol launch_dependents|wait", "", run_nothing, 90, 78},
     {"setmaxnreg inc|dec sync.aligned.u32", "i", run_nothing, 90, 80, check_register_count,
      ONLY_SUFFIXED},

@@ -81,7 +81,8 @@ const struct helper c_helpers[] = {
      "    uint result = 0u;\n"
      "    for (uint i = 0u; i < 4u; i++) {\n"
      "        uint from = selector >> (4u * i);\n"
-     "        result |= ((((from & 4u) != 0u ? high : low) >> (8u * (from & 3u))) & 0xffu) << (8u * i);\n"
+     "        uint word = (from & 4u) != 0u ? high : low;\n"
+     "        result |= ((word >> (8u * (from & 3u))) & 0xffu) << (8u * i);\n"
      "    }\n"
      "    return result;\n"
      "}\n"},

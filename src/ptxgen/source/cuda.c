@@ -86,11 +86,14 @@ static const struct helper cuda_helpers[] = {
      "{\n"
      "    uint at = (uint)__cvta_generic_to_shared(to);\n"
      "    if (bytes == 16)\n"
-     "        asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16, %2;\" :: \"r\"(at), \"l\"(from), \"r\"(valid));\n"
+     "        asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16, %2;\"\n"
+     "                     :: \"r\"(at), \"l\"(from), \"r\"(valid));\n"
      "    else if (bytes == 8)\n"
-     "        asm volatile(\"cp.async.ca.shared.global [%0], [%1], 8, %2;\" :: \"r\"(at), \"l\"(from), \"r\"(valid));\n"
+     "        asm volatile(\"cp.async.ca.shared.global [%0], [%1], 8, %2;\"\n"
+     "                     :: \"r\"(at), \"l\"(from), \"r\"(valid));\n"
      "    else\n"
-     "        asm volatile(\"cp.async.ca.shared.global [%0], [%1], 4, %2;\" :: \"r\"(at), \"l\"(from), \"r\"(valid));\n"
+     "        asm volatile(\"cp.async.ca.shared.global [%0], [%1], 4, %2;\"\n"
+     "                     :: \"r\"(at), \"l\"(from), \"r\"(valid));\n"
      "}\n"},
     {0},
 };

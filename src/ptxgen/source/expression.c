@@ -82,8 +82,8 @@ static const char *integer_literal(struct printer *p, ptx_val v)
         WITH(text, unsigned_literal(p, (uint32_t)v.bits), unsigned_literal(p, v.bits >> 32)));
 }
 
-/* The fewest digits that give the value back. Only digits are taken from printf, as its decimal
- * point depends on the locale. */
+/* The fewest digits that give the value back, whether a compiler reads them at once or by way of
+ * f64. Only the digits are taken from printf, as its decimal point depends on the locale. */
 static const char *decimal(struct printer *p, double value, bool is_single)
 {
     char text[40];

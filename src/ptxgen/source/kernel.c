@@ -190,16 +190,19 @@ static const char *position_text(struct printer *p, enum position position, int 
                          built_in(p, BLOCK, 0));
 }
 
+static void print_position(struct printer *p, struct text *out, enum position position, int axis)
+{
+    const char *parts[] = {position_name(p, position, axis), position_text(p, position, axis)};
+    text_add(out, "    %s;\n", fill(p, p->language->constant, type_name(p, PTX_U32), parts));
+}
+
 static void print_positions(struct printer *p, struct text *out)
 {
     p->reads_position[BLOCK][0] |= p->folded_blocks != 0;
     for (int position = 0; position < POSITIONS; position++)
         for (int axis = 0; axis < 3; axis++)
             if (p->reads_position[position][axis])
-                text_add(
-                    out, "    %s;\n",
-                    fill(p, p->language->constant, type_name(p, PTX_U32),
-                         WITH(position_name(p, position, axis), position_text(p, position, axis))));
+                print_position(p, out, position, axis);
     if (p->folded_blocks)
         text_add(out, "    if (%s >= %uu) { return; }\n", position_name(p, BLOCK, 0),
                  p->folded_blocks);

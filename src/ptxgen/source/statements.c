@@ -1,7 +1,6 @@
 /* The body of a kernel, a node at a time. */
 #include "ptxgen/source/printer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static void print_value(struct printer *p, const struct node *node)
@@ -10,6 +9,16 @@ static void print_value(struct printer *p, const struct node *node)
     note->text = expression_of(p, node);
     if (!note->is_inline)
         note->text = name_value(p, node->type == PTX_PRED ? 'p' : 't', node->type, note->text);
+}
+
+static void print_variable(struct printer *p, const struct node *node)
+{
+    note_of(p, node)->text = name_variable(p, 'v', node->type, operand_text(p, node, 0));
+}
+
+static void print_set(struct printer *p, const struct node *node)
+{
+    statement(p, "%s = %s;", operand_text(p, node, 0), operand_text(p, node, 1));
 }
 
 static void open_loop(struct printer *p, const char *head)
@@ -107,13 +116,12 @@ static void print_text(struct printer *p, const struct node *node)
 
 static void print_node(struct printer *p, const struct node *node)
 {
-    struct note *note = note_of(p, node);
     /* clang-format off */
     switch (node->op) {
     case OP_LOAD:      print_load(p, node); break;
     case OP_STORE:     print_store(p, node); break;
-    case OP_VAR:       note->text = name_variable(p, 'v', node->type, operand_text(p, node, 0)); break;
-    case OP_SET:       statement(p, "%s = %s;", operand_text(p, node, 0), operand_text(p, node, 1)); break;
+    case OP_VAR:       print_variable(p, node); break;
+    case OP_SET:       print_set(p, node); break;
     case OP_IF:        open_block(p, format(p, "if (%s)", operand_text(p, node, 0))); break;
     case OP_ELSE:      p->indent--; open_block(p, "} else"); break;
     case OP_FOR:       print_for(p, node); break;
@@ -125,7 +133,9 @@ static void print_node(struct printer *p, const struct node *node)
     case OP_RETURN_IF: print_exit(p, node, "return"); break;
     case OP_BARRIER:   print_barrier(p, node); break;
     case OP_COMMENT:   print_comment(p, node); break;
-    default:           (note->root ? find_offset : node->op >= OP_TEXT_PURE ? print_text : print_value)(p, node);
+    default:
+        (note_of(p, node)->root     ? find_offset
+         : node->op >= OP_TEXT_PURE ? print_text : print_value)(p, node);
     }
     /* clang-format on */
 }

@@ -96,6 +96,22 @@ static struct problem depthwise_layer(ptx_dims size)
     return problem;
 }
 
+static struct problem channels_first(struct problem problem)
+{
+    problem.conv.layout = PTX_NCHW;
+    return problem;
+}
+
+static struct problem dense_planes(ptx_dims size)
+{
+    return channels_first(dense_layer(size));
+}
+
+static struct problem depthwise_planes(ptx_dims size)
+{
+    return channels_first(depthwise_layer(size));
+}
+
 static struct problem resize_layer(ptx_dims size)
 {
     ptx_resize_desc desc = ptx_resize_defaults();
@@ -155,10 +171,10 @@ static double time_ratio(ptx_handle *handle, const struct problem *problem, ptx_
 
 /* ---- Varying sizes ---- */
 
-/* All differ: heights from 16 to 211, with widths from 16 to 208. */
+/* All differ: heights from 16 to 211, with widths from 16 to 232. */
 static ptx_dims size_number(int index)
 {
-    return ptx_dims2(16 + 5 * (index % 40), 16 + 8 * (index / 40));
+    return ptx_dims2(16 + 5 * (index % 40), 16 + 9 * (index / 40));
 }
 
 static int compare_doubles(const void *left, const void *right)
@@ -205,7 +221,11 @@ static void measure_sizes(void)
     static const struct {
         const char *name;
         struct problem (*layer)(ptx_dims);
-    } layers[] = {{"dense", dense_layer}, {"depthwise", depthwise_layer}, {"resize", resize_layer}};
+    } layers[] = {{"dense", dense_layer},
+                  {"depthwise", depthwise_layer},
+                  {"resize", resize_layer},
+                  {"dense, channels first", dense_planes},
+                  {"depthwise, channels first", depthwise_planes}};
     ptx_handle *handle = open_handle(false);
     printf("device: %s\n", info_of(handle).device_name);
     for (int i = 0; i < COUNT_OF(layers); i++) {

@@ -43,7 +43,8 @@ static void assert_same_bits(const struct two_plans *plans, const ptx_conv_desc 
     check_fixture_destroy(fixture);
 }
 
-/* Whether the engine takes the problem, it is small, and a step prepares its filter. */
+/* Whether the engine takes the problem, it is small, and a step prepares its filter. The borders
+ * that are computed again under a padding mode may read w itself. */
 static bool suits(const ptx_target *target, const ptx_conv_desc *desc)
 {
     enum { MOST_FLOPS = 2000000, MOST_BYTES = 200000 };
@@ -55,6 +56,7 @@ static bool suits(const ptx_target *target, const ptx_conv_desc *desc)
         prepares |= step->prepares_filter;
     ptx_plan_info info = info_of(plan);
     ptx_plan_destroy(plan);
+    prepares &= desc->pad_mode == PTX_PAD_ZEROS || info.prepared_bytes;
     return prepares && info.flops <= MOST_FLOPS && info.least_bytes <= MOST_BYTES;
 }
 

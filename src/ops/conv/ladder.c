@@ -6,8 +6,9 @@
 
 _Static_assert(sizeof(struct pick) <= MEMO_BYTES, "a pick is kept in a memo");
 
-/* A rung must be this many times as fast as a more general one. */
-static const double margin = 1.05;
+/* A rung must be this many times as fast as a more general one, and a config of the problem's
+ * own more yet. */
+static const double margin = 1.05, fitting_margin = 1.15;
 
 /* A config enters a rung's trials if it is this near the best in the first one. */
 static const double slack = 1.15;
@@ -123,7 +124,10 @@ struct pick pick_on_ladder(const struct search *s, struct field field)
             (!best.engine || margin * pick.choice.microseconds < best.choice.microseconds))
             best = pick;
     }
-    return best;
+    if (best.engine && !has_tiny_images(s->p))
+        return best;
+    struct pick fitted = lowest_estimate(s, field, best.choice.microseconds / fitting_margin);
+    return fitted.engine ? fitted : best;
 }
 
 void offer_rung_winners(const struct search *s, const struct conv_engine *engine,

@@ -8,7 +8,7 @@
 
 #include "ops/conv/search.h"
 
-/* No engine if no winner can take the problem. */
+/* It searches the problem's own sizes only if no winner can take them, or its images are tiny. */
 struct pick pick_on_ladder(const struct search *s, struct field field);
 
 /* Offers the engine's own winners, which include any that pick_on_ladder may take. */

@@ -159,6 +159,11 @@ static bool stand_in(const struct conv_problem *p, struct rung out, struct conv_
     return true;
 }
 
+bool has_tiny_images(const struct conv_problem *p)
+{
+    return max64(max64(p->y.extent[AXIS_D], p->y.extent[AXIS_H]), p->y.extent[AXIS_W]) <= SHORT_ROW;
+}
+
 /* Large images in plenty, then the problem's own images with more pixels, and with its own. */
 int rungs_of(const struct conv_problem *p, const ptx_target *target, struct rung rungs[MAX_RUNGS])
 {
@@ -168,7 +173,7 @@ int rungs_of(const struct conv_problem *p, const ptx_target *target, struct rung
     struct rung large = plane_class(&p->y, true), own = plane_class(&p->y, false);
     int count = 0;
     large.pixels = many;
-    if (own.is_large || max64(p->y.extent[AXIS_H], p->y.extent[AXIS_W]) > SHORT_ROW)
+    if (!has_tiny_images(p))
         rungs[count++] = large;
     for (own.pixels = pixels * WORK_STEP; own.pixels >= pixels; own.pixels /= WORK_STEP)
         if (own.pixels < many || (own.pixels == many && !own.is_large))

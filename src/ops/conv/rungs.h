@@ -24,6 +24,9 @@ int64_t side_class(int64_t side);
  */
 int64_t surplus_inputs(const struct conv_problem *p, int axis);
 
+/* Whether an image is so small that how its tiles fit counts for more than sharing them. */
+bool has_tiny_images(const struct conv_problem *p);
+
 /* The most general first. Gives how many there are. */
 int rungs_of(const struct conv_problem *p, const ptx_target *target, struct rung rungs[MAX_RUNGS]);
 

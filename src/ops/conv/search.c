@@ -79,13 +79,14 @@ struct pick best_of(const struct search *s, const struct conv_engine *engine, co
     return found ? (struct pick){engine, *choices.best} : (struct pick){0};
 }
 
-struct pick lowest_estimate(const struct search *s, struct field field)
+struct pick lowest_estimate(const struct search *s, struct field field, double to_beat)
 {
     struct pick best = {0};
     for (int i = 0; engine_at(s, i); i++) {
         if (!is_in_field(field, engine_at(s, i)))
             continue;
-        struct pick pick = best_of(s, engine_at(s, i), NULL, best.choice.microseconds);
+        struct pick pick =
+            best_of(s, engine_at(s, i), NULL, best.engine ? best.choice.microseconds : to_beat);
         best = pick.engine ? pick : best;
     }
     return best;

@@ -50,6 +50,6 @@ bool is_in_field(struct field field, const struct conv_engine *engine);
 struct pick best_of(const struct search *s, const struct conv_engine *engine, const void *only,
                     double to_beat);
 
-struct pick lowest_estimate(const struct search *s, struct field field);
+struct pick lowest_estimate(const struct search *s, struct field field, double to_beat);
 
 #endif

@@ -63,8 +63,7 @@ static bool climbs(const struct search *s)
 
 static struct pick pick_in(const struct search *s, struct field field)
 {
-    struct pick pick = climbs(s) ? pick_on_ladder(s, field) : (struct pick){0};
-    return pick.engine ? pick : lowest_estimate(s, field);
+    return climbs(s) ? pick_on_ladder(s, field) : lowest_estimate(s, field, 0);
 }
 
 /* With `reason`, the rules come before the estimates, and it tells which one decided. */

@@ -70,18 +70,23 @@ static struct wgmma_spec lay_out(const struct conv_problem *p, const struct wgmm
     return s;
 }
 
-/* Clocks of one SM for its part of a tile. The tensor cores, the TMA unit's gathering of pixels and
- * the path from L2 work side by side, as far as the ring is deep enough to hide the latency. */
+/* Clocks of one SM for its part of a tile. The tensor cores, shared memory, the TMA unit's
+ * gathering and the path from L2 work side by side, as far as the ring is deep enough to hide the
+ * latency. */
 static double tile_clocks(const struct conv_problem *p, const struct wgmma_spec *s)
 {
     const struct wgmma_tile *tile = &s->tiling.tile;
     double steps = (double)ceil_div(s->filter.steps, s->splits);
     bool straddles = p->x.stride[AXIS_W] * ptx_type_size(p->x.type) % tile->row_bytes != 0;
     double gather = steps * tile_pixels(tile) * (1.4 + tile->row_bytes / 100.0);
-    double fetch = steps * s->ring.slot_bytes / (straddles ? 40.0 : 110.0);
-    double multiply = (multiply_clocks(p, tile) + s->filter.steps * 10.0) / s->splits;
-    double latency = steps * (window_taps(&p->window) > 1 ? 1200.0 : 1100.0) /
-                     ((s->ring.slots - 1) * s->resident);
+    double fetch = steps * s->ring.slot_bytes / (straddles ? 40.0 : 260.0);
+    double products = (multiply_clocks(p, tile) + s->filter.steps * 10.0) / s->splits;
+    int operand_bytes =
+        tile->consumers * tile->blocks * (BLOCK_ROWS + tile->columns) * tile->row_bytes;
+    double shared = steps * (s->ring.slot_bytes + operand_bytes) / 163.0;
+    double multiply = 0.87 * at_least(products, shared) + 150.0 * steps;
+    double latency =
+        steps * (window_taps(&p->window) > 1 ? 900.0 : 800.0) / ((s->ring.slots - 1) * s->resident);
     double loop = overlapped(overlapped(multiply, latency), gather > fetch ? gather : fetch);
     if (s->splits > 1)
         return loop + 1100.0 + tile_rows(tile) * tile->columns / 4.8;

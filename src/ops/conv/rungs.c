@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Images up to SMALL_SIDE have classes of their own, and rows up to SHORT_ROW keep their alignment.
- * One side of LARGE_SIDE stands for all that are longer. */
-enum { SHORT_ROW = 32, SMALL_SIDE = 64, LARGE_SIDE = 128 };
+/* Images up to SMALL_SIDE have classes of their own, and those up to TINY_SIDE keep their
+ * alignment. One side of LARGE_SIDE stands for all that are longer. */
+enum { TINY_SIDE = 32, SMALL_SIDE = 64, LARGE_SIDE = 128 };
 
 /* Rungs are this many times as many pixels apart, up to so many outputs for each SM. */
 enum { WORK_STEP = 4, AMPLE_OUTPUTS = 1 << 18 };
@@ -49,7 +49,7 @@ void coarsen_rows(struct conv_problem *p)
 {
     bool flat = is_flat(p);
     struct view x = rows_of(&p->x, flat), y = rows_of(&p->y, flat);
-    if (y.extent[AXIS_W] <= (flat ? SHORT_ROW * SHORT_ROW : SHORT_ROW))
+    if (has_tiny_images(p))
         return;
     int bytes = (int)min64(row_alignment(&x), row_alignment(&y));
     p->x.widest_row_access = p->y.widest_row_access =
@@ -161,7 +161,7 @@ static bool stand_in(const struct conv_problem *p, struct rung out, struct conv_
 
 bool has_tiny_images(const struct conv_problem *p)
 {
-    return max64(max64(p->y.extent[AXIS_D], p->y.extent[AXIS_H]), p->y.extent[AXIS_W]) <= SHORT_ROW;
+    return max64(max64(p->y.extent[AXIS_D], p->y.extent[AXIS_H]), p->y.extent[AXIS_W]) <= TINY_SIDE;
 }
 
 /* Large images in plenty, then the problem's own images with more pixels, and with its own. */

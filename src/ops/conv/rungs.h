@@ -13,7 +13,8 @@ struct rung {
     bool is_large;        /* it stands for all larger images too */
 };
 
-/* Long rows are told apart by only three alignments: 16 bytes, 4 bytes, and less. */
+/* Unless images are tiny, rows are told apart by only three alignments: 16 bytes, 4 bytes, and
+ * less. */
 void coarsen_rows(struct conv_problem *p);
 
 /* Networks halve 224 or 256 pixels, so a short side is rounded up to 7 or 8 times a power of two,

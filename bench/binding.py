@@ -19,7 +19,7 @@ from cases import LAYOUTS, MODES, PAD_MODES, PASSES, Case, Convolution, Resize
 
 TYPES = {"f16": 10, "bf16": 11, "f32": 12, "f64": 13, "tf32": 14}
 SIZES_FLAGS = {"runtime": 0, "specialized": 4}
-ANTIALIAS, TORCH_INDICES = 1, 2
+TORCH_INDICES = 2
 BIAS, SCALE, RESIDUAL = 1, 16, 32
 ACTIVATIONS = ("none", "relu", "relu6", "leaky_relu", "hardswish", "silu", "gelu", "gelu_tanh")
 

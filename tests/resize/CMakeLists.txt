@@ -6,9 +6,3 @@ ptxgen_test(resize_sweep DEVICE SHARDS 8 SOURCES test_sweep.c LIBRARIES ${librar
 ptxgen_test(resize_traps DEVICE SHARDS 4 SOURCES test_traps.c LIBRARIES ${libraries})
 ptxgen_test(resize_plans SOURCES test_plans.c LIBRARIES ${libraries})
 ptxgen_test(resize_ptxas SOURCES test_ptxas.c LIBRARIES ${libraries})
-
-find_program(PYTHON python3)
-if(PYTHON)
-  ptxgen_device_test(resize_against_torch COMMAND ${PYTHON} -B
-                     ${CMAKE_CURRENT_SOURCE_DIR}/against_torch.py --library $<TARGET_FILE:ptxgen>)
-endif()

@@ -80,6 +80,21 @@ static void an_odd_group_out_is_bundled_with_no_other(void **state)
     assert_exact_in_every_thin_config(*state, desc);
 }
 
+static void without_workspace_a_cluster_shares_the_pixels(void **state)
+{
+    if (ptx_handle_target(*state)->sm != 90)
+        skip();
+    ptx_conv_desc desc = same_problem(3, 4, ptx_dims2(31, 33), 6, 3);
+    desc.pass = PTX_CONV_WEIGHT_GRADIENT;
+    desc.workspace_limit = 0;
+    desc.engine = "wgrad_mma";
+    ptx_plan *plan;
+    assert_ok(ptx_conv_plan(*state, &desc, &plan));
+    assert_true(kernel_of(plan, 0).launch->cluster > 1);
+    ptx_plan_destroy(plan);
+    assert_right(*state, &desc, CHECK_SMALL_INTEGERS);
+}
+
 /* Planning alone: the tensors have 2^40 elements, or the filter has. */
 static void the_largest_problems_have_a_plan_without_workspace(void **state)
 {
@@ -104,6 +119,7 @@ int main(int argc, char **argv)
         device_test(an_empty_batch_gives_zeros),
         device_test(a_stem_that_is_read_in_pixel_pairs_writes_only_its_weights),
         device_test(an_odd_group_out_is_bundled_with_no_other),
+        device_test(without_workspace_a_cluster_shares_the_pixels),
         device_test(the_largest_problems_have_a_plan_without_workspace),
     };
     return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);

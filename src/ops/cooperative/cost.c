@@ -27,8 +27,10 @@ enum { SCHEDULERS = 4 };
 #define MMA_WORD_CLOCKS    0.49 /* for a warp to read a word of fragments */
 #define FMA_WORD_CLOCKS    0.093
 #define L2_BYTE_CLOCKS     0.015
-#define PIXEL_BYTE_CLOCKS  0.025
+#define PIXEL_BYTE_CLOCKS  0.021
+#define PIXEL_RUN_CLOCKS   0.5
 #define SPLIT_RUN_CLOCKS   2.0
+#define TRANSPOSED_RUN     2.0 /* times RUN_CLOCKS */
 #define OUTPUT_BYTE_CLOCKS 0.039
 #define OUTPUT_ROW_CLOCKS  2.3
 
@@ -95,8 +97,11 @@ static double runs_touched(const struct conv_problem *p, const struct loader_spe
     const struct matrix_form *form = &s->form;
     int size = ptx_type_size(s->tile.type);
     if (form->transposed) {
-        int64_t run = s->walk == ALONG_TERMS ? s->tile.depth : min64(form->channels, s->tile.lines);
-        return (double)min64(WARP, ceil_div(WARP * s->vector, min64(run, BANK_ROW_BYTES / size)));
+        bool along_taps = !form->channels_inner && window_taps(&form->window) > 1;
+        int64_t lines =
+            min64(along_taps ? form->window.taps[AXIS_W] : form->channels, s->tile.lines);
+        int64_t run = min64(s->walk == ALONG_TERMS ? s->tile.depth : lines, BANK_ROW_BYTES / size);
+        return TRANSPOSED_RUN * (double)min64(WARP, ceil_div(WARP * s->vector, run));
     }
     if (s->walk == ALONG_LINES) {
         double apart = (double)llabs(p->x.stride[AXIS_W]) * p->window.stride[AXIS_W] * size;
@@ -111,11 +116,12 @@ static double runs_touched(const struct conv_problem *p, const struct loader_spe
     return (double)min64(WARP, ceil_div(WARP * s->vector, run));
 }
 
-/* A pixel's channels are a run of their own, which costs more unless it is whole lines. */
+/* A pixel's channels are a run of their own, which costs more if it straddles lines. */
 static double transposed_byte_clocks(const struct loader_spec *s)
 {
     int run = s->form.channels * ptx_type_size(s->tile.type);
-    return PIXEL_BYTE_CLOCKS + (run % BANK_ROW_BYTES ? SPLIT_RUN_CLOCKS / run : 0);
+    bool straddles = run % BANK_ROW_BYTES && BANK_ROW_BYTES % run;
+    return PIXEL_BYTE_CLOCKS + (straddles ? SPLIT_RUN_CLOCKS : PIXEL_RUN_CLOCKS) / run;
 }
 
 /* Where taps count fastest, L1 serves all but the first that meet an element. */

@@ -168,7 +168,10 @@ static void try_sharing(const struct conv_problem *p, const struct source *s, st
 static const char *list(const struct conv_problem *p, struct choices *choices)
 {
     struct source s = source_of(p);
-    for (int threads = SMALL_BLOCK; threads <= LARGE_BLOCK; threads *= 2)
+    const struct bias_config *only = choices->only;
+    if (only)
+        try_sharing(p, &s, only->teams, choices);
+    for (int threads = SMALL_BLOCK; threads <= LARGE_BLOCK && !only; threads *= 2)
         for (int count = 1; count <= (s.channels_last ? 32 : threads / 32) && count < 2 * s.columns;
              count *= s.channels_last ? 2 : 8)
             try_sharing(p, &s, (struct teams){count, threads / count, !s.channels_last}, choices);

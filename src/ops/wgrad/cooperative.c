@@ -3,7 +3,8 @@
  * The input's and the output's matrices are transposed, so that pixels are the terms. A block owns
  * a tile of one group's filter, with taps and input channels on the rows and output channels on the
  * columns, and sums over one part's share of the pixels. The blocks of a part are neighbours, so
- * those pixels come from memory once. */
+ * those pixels come from memory once. Where the workspace holds too few parts, the blocks of a
+ * cluster share a part's pixels further. */
 #include "base/util.h"
 #include "ops/conv/engine.h"
 #include "ops/cooperative/cost.h"
@@ -11,19 +12,22 @@
 #include "ops/wgrad/sharing.h"
 #include "ops/wgrad/weights.h"
 
+#include <ptxgen/tensor_core.h>
+
 #include <stdio.h>
 
-enum { NARROWEST = 32, WIDEST = 256 };
+enum { NARROWEST = 32, WIDEST = 256, CLUSTER = 8 };
 
 struct gradient_config {
     struct product product;
-    int32_t depth, folds;
+    int32_t depth, folds, cluster;
     int32_t stages, resident, parts;
 };
 
 struct gradient_spec {
     struct cooperative_spec kernel;
     struct weight_map map;
+    int32_t cluster;
 };
 
 static int64_t row_tiles(const struct cooperative_spec *s)
@@ -38,19 +42,49 @@ static struct matrix part_of_matrix(ptx_builder *b, struct matrix m, ptx_val par
     return m;
 }
 
+static int exchange_bytes(const struct cooperative_spec *s)
+{
+    return tile_lines(s, PIXELS) * tile_lines(s, WEIGHTS) *
+           ptx_type_size(sum_type(s->product.math));
+}
+
+/* Only the first block goes on, with the totals. The others wait until it has read theirs. */
+static void add_cluster_sums(ptx_builder *b, const struct product *product, const struct sums *sums)
+{
+    int threads = product_threads(product);
+    ptx_ptr own = ptx_at(b, ptx_shared_dynamic(b, sum_type(product->math)), ptx_thread_id(b, 0));
+    ptx_val is_first = ptx_eq(b, ptx_cluster_rank(b), ptx_int(0)), rank;
+    ptx_section(b, "add the cluster's sums");
+    for (int i = 0; i < sums_count(sums); i++)
+        ptx_store(b, ptx_at(b, own, ptx_int(i * threads)), ptx_get(b, sums->at[i]));
+    ptx_cluster_barrier(b);
+    ptx_for(b, &rank, ptx_u32(1), ptx_select(b, is_first, ptx_u32(CLUSTER), ptx_u32(1)),
+            ptx_int(1));
+    for (int i = 0; i < sums_count(sums); i++) {
+        ptx_val sum = ptx_cluster_load(b, ptx_at(b, own, ptx_int(i * threads)), 1, rank);
+        ptx_set(b, sums->at[i], ptx_add(b, ptx_get(b, sums->at[i]), sum));
+    }
+    ptx_end_for(b);
+    ptx_cluster_barrier(b);
+    ptx_return_if(b, ptx_not(b, is_first));
+}
+
 static void generate(ptx_builder *b, const void *spec, const struct signature *args)
 {
-    const struct weight_map *map = &((const struct gradient_spec *)spec)->map;
-    const struct cooperative_spec *s = spec;
+    const struct gradient_spec *g = spec;
+    const struct cooperative_spec *s = &g->kernel;
+    const struct weight_map *map = &g->map;
     struct block_operands operands = {.steps = arg_value(b, args, "steps")};
     ptx_val share = ptx_mul(b, operands.steps, ptx_int(s->loaders[PIXELS].tile.depth));
-    ptx_val part = ptx_block_id(b, 0), row_tile = split_by(b, &part, row_tiles(s));
+    ptx_val part = ptx_block_id(b, 0), rank = split_by(b, &part, g->cluster);
+    ptx_val row_tile = split_by(b, &part, row_tiles(s));
     ptx_val column_tile = split_by(b, &part, s->channel_tiles);
     ptx_val group = split_by(b, &part, s->groups);
     for (int operand = 0; operand < OPERANDS; operand++) {
         struct matrix whole =
             arg_matrix(b, args, operand == PIXELS ? "x" : "y", &s->loaders[operand].form, group);
-        operands.matrices[operand] = part_of_matrix(b, whole, part, share);
+        operands.matrices[operand] =
+            part_of_matrix(b, whole, ptx_mad(b, part, ptx_int(g->cluster), rank), share);
         operands.first_lines[operand] =
             ptx_mul(b, operand == PIXELS ? row_tile : column_tile, ptx_int(tile_lines(s, operand)));
     }
@@ -64,6 +98,8 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
     };
     struct sums sums;
     multiply_operands(b, s, &operands, &sums);
+    if (g->cluster > 1)
+        add_cluster_sums(b, &s->product, &sums);
     write_weights(b, args, map, &place, &sums);
 }
 
@@ -111,6 +147,12 @@ static bool choose_parts(struct cooperative_spec *s, const struct conv_problem *
     return true;
 }
 
+static void lay_out(struct cooperative_spec *s, const struct gradient_config *c)
+{
+    lay_out_rings(s, c->stages, c->resident);
+    s->shared_bytes = (int32_t)max64(s->shared_bytes, c->cluster > 1 ? exchange_bytes(s) : 0);
+}
+
 /* ---- The search ---- */
 
 struct search {
@@ -121,19 +163,19 @@ struct search {
 };
 
 static struct block_work workload_of(const struct conv_problem *p, const struct cooperative_spec *s,
-                                     int sm)
+                                     int cluster, int sm)
 {
     int depth = s->loaders[PIXELS].tile.depth;
     int64_t folded = !s->folds ? 1 : product_is_split(&s->product) ? SPLIT_FOLD_TERMS : LONGEST_SUM;
     struct step_clocks step = cooperative_step(p, s, sm);
     return (struct block_work){
-        .slabs = row_tiles(s) * s->channel_tiles * s->groups,
-        .turns = ceil_div(conv_pixels(p), depth),
+        .slabs = row_tiles(s) * s->channel_tiles * s->groups * cluster,
+        .turns = ceil_div(conv_pixels(p), (int64_t)depth * cluster),
         .most_turns = folded * LONGEST_SUM / depth,
         .resident = s->resident,
         .busy = step.busy,
         .alone = step.alone,
-        .ends = weights_clocks(tile_lines(s, PIXELS) * tile_lines(s, WEIGHTS)),
+        .ends = weights_clocks(tile_lines(s, PIXELS) * tile_lines(s, WEIGHTS)) * cluster,
     };
 }
 
@@ -148,12 +190,12 @@ static void try_rings(const struct search *search, struct gradient_config c, int
     double best_us = 0;
     int registers = cooperative_registers(&s), threads = product_threads(&c.product);
     for (; c.stages <= most; c.stages++) {
-        lay_out_rings(&s, c.stages, 0);
+        lay_out(&s, &c);
         s.resident = c.resident = (int32_t)min64(
             resident_blocks(target, threads, registers, s.shared_bytes), MAX_RESIDENT);
         if (!c.resident)
             break;
-        struct block_work work = workload_of(search->p, &s, target->sm);
+        struct block_work work = workload_of(search->p, &s, c.cluster, target->sm);
         struct shares shares = share_out(&search->sharing, &work);
         c.parts = shares.parts;
         if (c.parts && (!best.parts || shares.microseconds < best_us)) {
@@ -169,15 +211,19 @@ static void try_rings(const struct search *search, struct gradient_config c, int
 static void try_tile(const struct search *search, struct gradient_config c, int rows, int columns)
 {
     const struct conv_problem *p = search->p;
-    double products = (double)round_up(conv_terms(p), rows) * (double)conv_pixels(p) *
-                      (double)(round_up(conv_group_outputs(p), columns) * p->groups);
-    if (!is_wanted(search->choices,
-                   cooperative_floor_us(p, &c.product, products, search->choices->target)))
+    const ptx_target *target = search->choices->target;
+    int64_t tiles =
+        ceil_div(conv_terms(p), rows) * ceil_div(conv_group_outputs(p), columns) * p->groups;
+    double products = (double)tiles * rows * columns * (double)conv_pixels(p);
+    if (!is_wanted(search->choices, cooperative_floor_us(p, &c.product, products, target)))
         return;
+    bool is_short_of_parts = search->sharing.most_parts < target->sm_count / tiles;
+    int most_cluster = is_short_of_parts && target->sm == 90 ? CLUSTER : 1;
     for (int warps = 4; warps <= 8; warps *= 2)
         if (arrange_warps(&c.product, ROWS, warps, rows, columns))
             for (c.depth = 4 * c.product.slice; c.depth > c.product.slice; c.depth /= 2)
-                try_rings(search, c, MAX_STAGES);
+                for (c.cluster = 1; c.cluster <= most_cluster; c.cluster *= CLUSTER)
+                    try_rings(search, c, MAX_STAGES);
 }
 
 /* Sums are folded only if parts cannot keep them short. */
@@ -191,11 +237,15 @@ static const char *list_tiles(const struct conv_problem *p, bool on_tensor_cores
     if (needs ||
         !is_wanted(choices, cooperative_floor_us(p, &c.product, conv_flops(p) / 2, target)))
         return needs;
-    struct search search = {p, operands_of(p), sharing_of(p, parts_like_result(p, 1), choices),
-                            choices};
+    struct search search = {p, operands_of(p), .choices = choices};
+    bool channels_inner = search.operands.at[PIXELS].form.channels_inner;
+    search.sharing = sharing_of(p, weight_parts(p, channels_inner, 1), choices);
     c.folds =
         product_is_split(&c.product) || conv_pixels(p) > search.sharing.most_parts * LONGEST_SUM;
-    for (int columns = WIDEST; columns >= NARROWEST; columns /= 2)
+    const struct gradient_config *only = choices->only;
+    if (only)
+        try_rings(&search, *only, only->stages);
+    for (int columns = WIDEST; columns >= NARROWEST && !only; columns /= 2)
         for (int rows = WIDEST; rows >= NARROWEST; rows /= 2)
             if ((columns == NARROWEST || columns < 2 * conv_group_outputs(p)) &&
                 (rows == NARROWEST || rows < 2 * conv_terms(p)))
@@ -217,9 +267,10 @@ static void describe(const void *config, char *text, size_t size)
 {
     const struct gradient_config *c = config;
     const struct product *product = &c->product;
-    snprintf(text, size, "%dx%dx%d, %dx%d warps, %d stages, %d resident, %d parts",
+    snprintf(text, size, "%dx%dx%d, %dx%d warps, %d stages, %d resident, %dx%d parts",
              product_lines(product, ROWS), product_lines(product, COLUMNS), c->depth,
-             product->warps[ROWS], product->warps[COLUMNS], c->stages, c->resident, c->parts);
+             product->warps[ROWS], product->warps[COLUMNS], c->stages, c->resident, c->parts,
+             c->cluster);
 }
 
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
@@ -232,8 +283,9 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     s.map.epilogue = parts_epilogue(p, &parts);
     s.map.whole_columns = s.map.group_outputs % product_lines(&c->product, COLUMNS) == 0;
     choose_parts(&s.kernel, p, &operands, c, recipe->target.sm);
-    lay_out_rings(&s.kernel, c->stages, c->resident);
-    struct block_work work = workload_of(p, &s.kernel, recipe->target.sm);
+    s.cluster = c->cluster;
+    lay_out(&s.kernel, c);
+    struct block_work work = workload_of(p, &s.kernel, c->cluster, recipe->target.sm);
     struct step *step =
         recipe_add(recipe, generate, &s, sizeof s, conv_name(p, "implicit_gemm_wgrad").text);
     step->uses_tensor_cores = c->product.on_tensor_cores;
@@ -242,6 +294,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     step_matrix(step, "y", &operands.at[WEIGHTS], MATRIX_INPUT);
     step_size(step, "steps", PTX_U32, ceil_div(work.turns, c->parts));
     step_launch(step, work.slabs * c->parts, product_threads(&c->product), s.kernel.shared_bytes);
+    step->launch.cluster = (uint32_t)c->cluster;
     finish_gradient(step, p, parts, recipe);
 }
 

@@ -163,11 +163,14 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
 {
     enum { BLOCKS_PER_SM = 4, LEAST_SHARE = 4 };
     static const int32_t teams[] = {1, 8, 32, THREADS};
+    const struct general_config *only = choices->only;
     int32_t channels = MAX_CHANNELS;
     while (channels >= 2 * conv_group_outputs(p))
         channels /= 2;
     for (int i = 0; i < COUNT_OF(teams); i++) {
         struct general_config c = {channels, teams[i], 1};
+        if (only && only->team != c.team)
+            continue;
         offer(choices, &c, sizeof c, estimate(p, c, choices->target));
         int64_t blocks = ceil_div(count_items(p, channels) * c.team, THREADS);
         c.parts = (int32_t)min64(min64(BLOCKS_PER_SM * choices->target->sm_count / blocks,

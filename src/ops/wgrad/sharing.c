@@ -4,6 +4,7 @@
 
 /* Fitted to timings of an sm_90 GPU. */
 #define FIRST_TRIP_CLOCKS 810.0
+#define SCATTERED         5.0 /* times the cost of writing a slab along its rows */
 #define WITH_STORES       1.7 /* times the cost of reading a part */
 
 struct sharing sharing_of(const struct conv_problem *p, struct partial_filters parts,
@@ -15,9 +16,14 @@ struct sharing sharing_of(const struct conv_problem *p, struct partial_filters p
     double few_us = reduction_us(p, &parts, target);
     parts.count = MANY;
     double part_us = (reduction_us(p, &parts, target) - few_us) / (MANY - FEW);
-    return (struct sharing){target, memory_us(target, conv_bytes_touched(p)),
-                            few_us - FEW * part_us, WITH_STORES * part_us,
-                            max64(most_parts(p, choices->workspace_limit), 1)};
+    return (struct sharing){
+        .target = target,
+        .memory_us = memory_us(target, conv_bytes_touched(p)),
+        .reduction_us = few_us - FEW * part_us,
+        .part_us = WITH_STORES * part_us,
+        .most_parts = max64(most_parts(p, choices->workspace_limit), 1),
+        .scatters = view_is_contiguous(&parts.first, AXIS_C) != view_is_contiguous(&p->w, AXIS_C),
+    };
 }
 
 static double shared_us(const struct sharing *sharing, const struct block_work *work, int64_t parts)
@@ -26,7 +32,8 @@ static double shared_us(const struct sharing *sharing, const struct block_work *
     double waves = (double)ceil_div(per_sm, work->resident);
     double turns = (double)ceil_div(work->turns, parts);
     double looping = overlapped((double)per_sm * work->busy, waves * work->alone) * turns;
-    double ends = (double)per_sm * work->ends + waves * FIRST_TRIP_CLOCKS;
+    double ends = (double)per_sm * work->ends * (parts == 1 && sharing->scatters ? SCATTERED : 1) +
+                  waves * FIRST_TRIP_CLOCKS;
     return LAUNCH_US + overlapped(looping / CLOCKS_PER_US, sharing->memory_us) +
            ends / CLOCKS_PER_US +
            (parts > 1 ? sharing->reduction_us + (double)parts * sharing->part_us : 0);
@@ -35,7 +42,8 @@ static double shared_us(const struct sharing *sharing, const struct block_work *
 /* Tries the counts that give every SM equally many blocks, and then ever fewer. */
 struct shares share_out(const struct sharing *sharing, const struct block_work *work)
 {
-    int64_t sms = sharing->target->sm_count, least = ceil_div(work->turns, work->most_turns);
+    int64_t sms = sharing->target->sm_count,
+            least = max64(ceil_div(work->turns, work->most_turns), 1);
     int64_t most = min64(min64(sharing->most_parts, work->turns), INT32_MAX / work->slabs);
     int64_t wave = sms * work->resident, last = 0;
     struct shares best = {0};

@@ -11,6 +11,7 @@ struct sharing {
     double memory_us;
     double reduction_us, part_us; /* for the step, and for each part that it adds */
     int64_t most_parts;
+    bool scatters; /* a kernel that writes w itself does so across its rows */
 };
 
 struct sharing sharing_of(const struct conv_problem *p, struct partial_filters parts,

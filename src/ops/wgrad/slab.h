@@ -79,6 +79,7 @@ static inline int64_t slab_count(const struct slab_spec *s)
 /* The same sums, with skipped inputs left out, and pixels in one row where no window parts them. */
 struct conv_problem slab_problem(const struct conv_problem *p);
 
+bool slab_has_channels_inner(const struct conv_problem *p);
 struct slab_spec slab_bundles(const struct conv_problem *p);
 void slab_set_warps(struct slab_spec *s, const struct conv_problem *p);
 

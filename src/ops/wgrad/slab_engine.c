@@ -163,6 +163,14 @@ static void try_slabs(const struct search *search, struct slab_spec s)
         }
 }
 
+static void try_again(const struct search *search, struct slab_spec s, const struct slab_config *c)
+{
+    s.shape = c->shape;
+    slab_set_warps(&s, &search->p);
+    if (slab_sums(&s) <= MAX_THREAD_SUMS && s.cores[ROWS] <= MOST_WARP_CORES)
+        try_rings(search, &s, c->shape.stages, c->shape.stages);
+}
+
 static const char *needs(const struct conv_problem *p, const ptx_target *target)
 {
     enum { MOST_TAPS = 1024, MOST_CHANNELS = 1 << 16 };
@@ -183,10 +191,13 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     if (needs(p, target) ||
         !is_wanted(choices, LAUNCH_US + memory_us(target, conv_bytes_touched(p))))
         return needs(p, target);
-    struct search search = {slab_problem(p), sharing_of(p, parts_like_result(p, 1), choices),
-                            choices};
+    struct search search = {slab_problem(p), .choices = choices};
+    search.sharing = sharing_of(p, weight_parts(p, slab_has_channels_inner(&search.p), 1), choices);
     struct slab_spec s = slab_bundles(&search.p);
-    try_slabs(&search, s);
+    if (choices->only)
+        try_again(&search, s, choices->only);
+    else
+        try_slabs(&search, s);
     return "a window that fits shared memory, and workspace if the pixels are many";
 }
 

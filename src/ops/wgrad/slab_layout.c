@@ -59,6 +59,11 @@ static enum reading reading_of(const struct conv_problem *p, enum side side)
     return pairs && view->extent[AXIS_C] > 2 ? BY_PIXEL_PAIRS : BY_ELEMENT;
 }
 
+bool slab_has_channels_inner(const struct conv_problem *p)
+{
+    return reading_of(p, ROWS) >= BY_TRANSPOSED_MATRIX || box_vector_axis(&p->x) == AXIS_C;
+}
+
 /* A bundle has the fewest groups that make whole cores of both inputs and outputs. */
 struct slab_spec slab_bundles(const struct conv_problem *p)
 {
@@ -79,8 +84,7 @@ void slab_set_warps(struct slab_spec *s, const struct conv_problem *p)
     const struct slab_shape *shape = &s->shape;
     bool pairs = s->reading[ROWS] == BY_PIXEL_PAIRS;
     int unit = pairs ? FEW_INPUTS : s->reading[ROWS] == BY_TRANSPOSED_MATRIX ? CORE : 1;
-    s->map = weight_map_of(p, round_up(shape->channels[ROWS], unit),
-                           unit > 1 || box_vector_axis(&p->x) == AXIS_C);
+    s->map = weight_map_of(p, round_up(shape->channels[ROWS], unit), slab_has_channels_inner(p));
     s->map.taps[AXIS_W] += pairs ? s->map.taps[AXIS_W] % 2 : 0;
     s->cores[ROWS] = 2 * (int32_t)ceil_div(weight_rows(&s->map), 2 * CORE * shape->warps[ROWS]);
     s->cores[COLUMNS] = (int32_t)ceil_div(shape->channels[COLUMNS], CORE * shape->warps[COLUMNS]);

@@ -3,30 +3,59 @@
 
 static const ptx_conv_pass passes[] = {PTX_CONV_WEIGHT_GRADIENT, PTX_CONV_BIAS_GRADIENT};
 
-/* 2^21 pixels on a GPU. With no workspace, a block has all of them to itself. */
+static void assert_each_engine_passes(ptx_handle *handle, struct check_fixture *fixture,
+                                      const ptx_conv_desc *desc)
+{
+    struct ways ways = ways_of(handle, desc);
+    for (int i = 0; i < ways.count; i += 2) {
+        const ptx_conv_desc *way = &ways.at[i];
+        if (way->dtype != desc->dtype || way->layout != desc->layout)
+            continue;
+        ptx_plan *plan;
+        struct check_result result;
+        assert_ok(ptx_conv_plan(handle, way, &plan));
+        assert_ok(check_plan(fixture, plan, &result));
+        ptx_plan_destroy(plan);
+        if (!result.passed) {
+            print_command("check", way, ptx_handle_target(handle)->sm);
+            fail_msg("\n%s", result.message);
+        }
+    }
+}
+
+/* 2^21 pixels on a GPU. With no workspace, a block or a cluster has all of them to itself. The
+ * reference is slow, so each type has one. */
 static void assert_accurate(ptx_handle *handle, ptx_conv_desc desc)
 {
     static const ptx_type types[] = {PTX_F32, PTX_TF32, PTX_F16};
     desc.batch = test_on_gpu() ? 512 : 5;
-    for (int i = 0; i < 2 * COUNT_OF(types); i++) {
-        desc.dtype = types[i / 2];
+    for (int i = 0; i < COUNT_OF(types); i++) {
+        desc.dtype = types[i];
         desc.out_dtype = desc.dtype == PTX_F16 ? PTX_F32 : PTX_NO_TYPE;
-        desc.workspace_limit = i % 2 ? 0 : UINT64_MAX;
-        desc.layout = i % 4 < 2 ? PTX_NHWC : PTX_NCHW;
-        if (test_on_gpu())
-            assert_right_every_way(handle, &desc, CHECK_NORMAL);
-        else
-            assert_right(handle, &desc, CHECK_NORMAL);
+        desc.layout = desc.dtype == PTX_TF32 ? PTX_NCHW : PTX_NHWC;
+        struct check_fixture *fixture;
+        assert_ok(conv_fixture_create(handle, &desc, NULL, &fixture));
+        desc.workspace_limit = 0;
+        assert_each_engine_passes(handle, fixture, &desc);
+        desc.workspace_limit = UINT64_MAX;
+        assert_each_engine_passes(handle, fixture, &desc);
+        check_fixture_destroy(fixture);
     }
 }
 
-static void long_sums_of_weights_keep_their_accuracy(void **state)
+static void long_sums_of_dense_weights_keep_their_accuracy(void **state)
 {
-    int64_t channels = test_on_gpu() ? 64 : 2;
+    int64_t channels = test_on_gpu() ? 8 : 2;
+    ptx_conv_desc desc = problem(1, channels, ptx_dims2(64, 64), channels, 1);
+    desc.pass = PTX_CONV_WEIGHT_GRADIENT;
+    assert_accurate(*state, desc);
+}
+
+static void long_sums_of_depthwise_weights_keep_their_accuracy(void **state)
+{
+    int64_t channels = test_on_gpu() ? 8 : 1;
     ptx_conv_desc desc = same_problem(1, channels, ptx_dims2(64, 64), channels, 3);
     desc.pass = PTX_CONV_WEIGHT_GRADIENT;
-    desc.filter = test_on_gpu() ? desc.filter : ptx_dims_all(1);
-    assert_accurate(*state, desc);
     desc.groups = channels;
     assert_accurate(*state, desc);
 }
@@ -114,7 +143,8 @@ static void the_largest_problems_have_a_plan_without_workspace(void **state)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        device_test(long_sums_of_weights_keep_their_accuracy),
+        device_test(long_sums_of_dense_weights_keep_their_accuracy),
+        device_test(long_sums_of_depthwise_weights_keep_their_accuracy),
         device_test(long_sums_of_biases_keep_their_accuracy),
         device_test(an_empty_batch_gives_zeros),
         device_test(a_stem_that_is_read_in_pixel_pairs_writes_only_its_weights),

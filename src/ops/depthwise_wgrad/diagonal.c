@@ -20,7 +20,6 @@ enum {
     PATCHES = 16,       /* of one product */
     BLOCK = 16,         /* its columns of x */
     MATRIX = 8,         /* its columns of dy, and the side of what ldmatrix loads */
-    MAX_ROWS = 16,      /* of a patch */
     MAX_PRODUCTS = 450, /* unrolled, which bounds the compile time */
 };
 
@@ -121,7 +120,7 @@ static void multiply_block(const struct planes_thread *k, int channel, ptx_val f
 static void multiply(const struct planes_thread *k, ptx_val first)
 {
     const struct planes *s = k->s;
-    ptx_val dy[MAX_ROWS];
+    ptx_val dy[PLANES_MAX_ROWS];
     for (int channel = 0; channel < s->shape.piece[AXIS_C]; channel++)
         for (int row = 0; row < planes_reach(s, AXIS_H); row++) {
             for (int output = 0; output < s->shape.patch[AXIS_H]; output++)
@@ -184,11 +183,11 @@ static struct planes_work count_work(const struct planes *s)
     int products = rows * sum_registers(s) / 4;
     double loads = (double)min64(planes_reach(s, AXIS_H), (int64_t)rows * taps) * count_blocks(s);
     double conflicts = (double)min64(lowest_bit(s->window.stride[AXIS_W]), MATRIX);
-    bool fits = rows <= MAX_ROWS && products * s->shape.piece[AXIS_C] <= MAX_PRODUCTS;
+    bool fits = products * s->shape.piece[AXIS_C] <= MAX_PRODUCTS;
     return (struct planes_work){
-        .issued = 2.0 * products + loads + 3.0 * rows + 25,
-        .shared = 4 * loads * conflicts + 2 * rows,
-        .arithmetic = 1.6 * products,
+        .issued = 3.4 * products + 1.1 * loads + 4.3 * rows + 21.0,
+        .shared = 2.2 * (loads * conflicts + rows / 2.0),
+        .arithmetic = 1.4 * products,
         .registers = fits ? 2 * (int)min64(rows, taps + 1) + 12 : 0,
     };
 }

@@ -3,13 +3,17 @@
 
 #include "base/util.h"
 
+#include <ptxgen/tensor_core.h>
+
 const char *const planes_divisors[AXES] = {[AXIS_D] = "tiles_d", "tiles_h", "tiles_w"};
 
 struct walk {
     struct planes_thread k;
     struct planes_multiplier multiplier;
     const struct signature *args;
+    struct box x_box, dy_box; /* as far as they are fetched */
     struct stream x, dy;
+    ptx_val tiles, parts, warp;
     ptx_val part, first_job, own_job; /* the last counts within the block */
 };
 
@@ -35,7 +39,7 @@ static void take_job(struct walk *w)
     k->first_channel =
         ptx_mul(b, split_by(b, &w->part, s->channel_tiles), ptx_int(s->shape.patches[AXIS_C]));
     k->lane = ptx_lane_id(b);
-    w->own_job = ptx_warp_index(b);
+    w->own_job = w->warp = ptx_warp_index(b);
     k->share = split_by(b, &w->own_job, s->shape.shares);
     locate_job(b, s, ptx_add(b, w->first_job, w->own_job), k->job);
     k->job[AXIS_D] = ptx_min(b, k->job[AXIS_D], ptx_int(s->pieces[AXIS_D] - 1));
@@ -58,19 +62,23 @@ static ptx_val buffer_of(ptx_builder *b, const struct operand *operand, ptx_val 
     return ptx_mul(b, side, ptx_int(operand->second));
 }
 
-static void fetch(const struct walk *w, ptx_val tile, ptx_val side)
+/* The first cells of a tile that are fetched. */
+struct corners {
+    ptx_val x[AXES], dy[AXES];
+};
+
+static struct corners corners_of(const struct walk *w, ptx_val tile)
 {
     ptx_builder *b = w->k.b;
     const struct planes *s = w->k.s;
-    ptx_val origin[AXES], corner[AXES];
-    locate_tile(w, tile, origin);
+    struct corners at;
+    locate_tile(w, tile, at.dy);
     for (int axis = 0; axis < AXES; axis++)
-        corner[axis] =
-            ptx_mad(b, origin[axis], ptx_int(s->window.stride[axis]),
+        at.x[axis] =
+            ptx_mad(b, at.dy[axis], ptx_int(s->window.stride[axis]),
                     ptx_int(s->x.lead[axis] - s->window.pad[axis] - planes_cell(s, axis, 0, 0)));
-    corner[AXIS_C] = ptx_div31(b, corner[AXIS_C], ptx_int(s->multiplier));
-    stream_fetch(&w->x, corner, buffer_of(b, &s->x, side));
-    stream_fetch(&w->dy, origin, buffer_of(b, &s->dy, side));
+    at.x[AXIS_C] = ptx_div31(b, at.x[AXIS_C], ptx_int(s->multiplier));
+    return at;
 }
 
 /* The channel of the box of x that one of the tile's channels reads. */
@@ -123,28 +131,140 @@ static void multiply_tile(struct walk *w, ptx_val tile)
         ptx_end_for(b);
 }
 
-static void walk_tiles(struct walk *w)
+/* ---- Fetching by the threads ---- */
+
+static void fetch_streams(const struct walk *w, ptx_val tile, ptx_val side)
+{
+    struct corners at = corners_of(w, tile);
+    stream_fetch(&w->x, at.x, buffer_of(w->k.b, &w->k.s->x, side));
+    stream_fetch(&w->dy, at.dy, buffer_of(w->k.b, &w->k.s->dy, side));
+}
+
+static void start_streams(struct walk *w)
+{
+    ptx_builder *b = w->k.b;
+    stream_open(&w->x, b, &w->x_box, arg_tensor(b, w->args, "x"));
+    stream_open(&w->dy, b, &w->dy_box, w->k.dy);
+    w->x.pad_modes = w->k.s->pad_modes;
+    ptx_barrier(b);
+    await_inputs(b);
+    fetch_streams(w, w->part, ptx_u32(0));
+}
+
+static void take_streams(struct walk *w, ptx_val tile, ptx_val turn)
 {
     struct planes_thread *k = &w->k;
     ptx_builder *b = k->b;
-    ptx_val tiles = arg_value(b, w->args, "tiles"), parts = arg_value(b, w->args, "parts"), tile;
-    ptx_var side = ptx_var_new(b, ptx_u32(0));
-    fetch(w, w->part, ptx_u32(0));
-    ptx_for(b, &tile, w->part, tiles, parts);
-    ptx_section(b, "take a tile, and ask for the next");
-    k->x_buffer = buffer_of(b, &k->s->x, ptx_get(b, side));
-    k->dy_buffer = buffer_of(b, &k->s->dy, ptx_get(b, side));
+    ptx_val side = split_by(b, &turn, 2), next = ptx_add(b, tile, w->parts);
+    k->x_buffer = buffer_of(b, &k->s->x, side);
+    k->dy_buffer = buffer_of(b, &k->s->dy, side);
     stream_land(&w->x, k->x_buffer);
     stream_land(&w->dy, k->dy_buffer);
     ptx_barrier(b);
-    ptx_set(b, side, ptx_xor(b, ptx_get(b, side), ptx_int(1)));
-    ptx_if(b, ptx_lt(b, ptx_add(b, tile, parts), tiles));
-    fetch(w, ptx_add(b, tile, parts), ptx_get(b, side));
+    ptx_if(b, ptx_lt(b, next, w->tiles));
+    fetch_streams(w, next, ptx_xor(b, side, ptx_int(1)));
     ptx_end_if(b);
+}
+
+/* ---- Fetching by the TMA unit ---- */
+
+static ptx_ptr transit_buffer(const struct walk *w, const struct operand *operand, ptx_val side)
+{
+    const struct planes *s = w->k.s;
+    return ptx_at(w->k.b, shared_bytes(w->k.b, s->box_bytes + operand->transit),
+                  ptx_mul(w->k.b, side, ptx_int(s->transit_bytes)));
+}
+
+static ptx_ptr transit_barrier(const struct walk *w, ptx_val side)
+{
+    const struct planes *s = w->k.s;
+    ptx_ptr first = shared_bytes(w->k.b, s->box_bytes + s->shape.transits * s->transit_bytes);
+    return ptx_at(w->k.b, ptx_as(first, PTX_U64), side);
+}
+
+static ptx_val is_first_thread(ptx_builder *b)
+{
+    return ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0));
+}
+
+/* Asks for the tile that is so many turns after this one, if there is one. */
+static void fetch_transit(const struct walk *w, ptx_val tile, int turns, ptx_val side)
+{
+    ptx_builder *b = w->k.b;
+    const struct planes *s = w->k.s;
+    tile = ptx_mad(b, w->parts, ptx_int(turns), tile);
+    ptx_if(b, ptx_and(b, is_first_thread(b), ptx_lt(b, tile, w->tiles)));
+    struct corners at = corners_of(w, tile);
+    ptx_ptr barrier = transit_barrier(w, side);
+    ptx_mbarrier_expect(b, barrier, ptx_int(transit_bytes(&w->x_box) + transit_bytes(&w->dy_box)));
+    transit_fetch(b, arg_value(b, w->args, "x_map"), at.x, transit_buffer(w, &s->x, side), barrier);
+    transit_fetch(b, arg_value(b, w->args, "y_map"), at.dy, transit_buffer(w, &s->dy, side),
+                  barrier);
+    ptx_end_if(b);
+}
+
+static void start_transits(struct walk *w)
+{
+    ptx_builder *b = w->k.b;
+    int transits = w->k.s->shape.transits;
+    w->k.x_buffer = w->k.dy_buffer = ptx_u32(0);
+    ptx_if(b, is_first_thread(b));
+    ptx_tensor_map_prefetch(b, arg_value(b, w->args, "x_map"));
+    ptx_tensor_map_prefetch(b, arg_value(b, w->args, "y_map"));
+    for (int side = 0; side < transits; side++)
+        ptx_mbarrier_init(b, transit_barrier(w, ptx_int(side)), 1);
+    ptx_mbarrier_init_fence(b);
+    ptx_end_if(b);
+    await_inputs(b);
+    for (int side = 0; side < transits; side++)
+        fetch_transit(w, w->part, side, ptx_u32(side));
+}
+
+static void take_transit(const struct walk *w, ptx_val tile, ptx_val turn)
+{
+    ptx_builder *b = w->k.b;
+    const struct planes *s = w->k.s;
+    int warps = s->shape.jobs * s->shape.shares;
+    ptx_val side = split_by(b, &turn, s->shape.transits);
+    ptx_mbarrier_wait(b, transit_barrier(w, side), ptx_and(b, turn, ptx_int(1)));
+    transit_transpose(b, &w->x_box, transit_buffer(w, &s->x, side), w->warp, warps);
+    transit_transpose(b, &w->dy_box, transit_buffer(w, &s->dy, side), w->warp, warps);
+    ptx_barrier(b);
+    fetch_transit(w, tile, s->shape.transits, side);
+}
+
+/* ---- The walk ---- */
+
+/* Padding that no fetch touches is cleared once, while the TMA unit is already at work. */
+static void start_walk(struct walk *w)
+{
+    const struct planes *s = w->k.s;
+    if (s->shape.transits)
+        start_transits(w);
+    clear_shared(w->k.b, s->box_bytes, planes_threads(&s->shape));
+    if (s->shape.transits)
+        ptx_barrier(w->k.b);
+    else
+        start_streams(w);
+}
+
+static void walk_tiles(struct walk *w)
+{
+    ptx_builder *b = w->k.b;
+    const struct planes *s = w->k.s;
+    ptx_var turn = ptx_var_new(b, ptx_u32(0));
+    ptx_val tile;
+    ptx_for(b, &tile, w->part, w->tiles, w->parts);
+    ptx_section(b, "take a tile, and ask for another");
+    if (s->shape.transits)
+        take_transit(w, tile, ptx_get(b, turn));
+    else
+        take_streams(w, tile, ptx_get(b, turn));
+    ptx_set(b, turn, ptx_add(b, ptx_get(b, turn), ptx_int(1)));
 
     ptx_section(b, "multiply its patches");
     multiply_tile(w, tile);
-    if (!k->s->x.second || !k->s->dy.second)
+    if (!s->x.second || !s->dy.second)
         ptx_barrier(b);
     ptx_end_for(b);
 }
@@ -179,19 +299,18 @@ static void add_slots(const struct walk *w)
 void generate_planes(ptx_builder *b, const struct planes *s, const struct signature *args,
                      struct planes_multiplier multiplier)
 {
-    struct walk w = {{b, s, arg_tensor(b, args, "y")}, multiplier, args};
+    struct walk w = {{b, s, arg_tensor(b, args, "y")},
+                     multiplier,
+                     args,
+                     planes_copied(&s->x),
+                     planes_copied(&s->dy)};
+    w.tiles = arg_value(b, args, "tiles");
+    w.parts = arg_value(b, args, "parts");
     ptx_launch_bounds(b, planes_threads(&s->shape), s->shape.resident);
     take_job(&w);
-    struct box x = planes_copied(&s->x), dy = planes_copied(&s->dy);
-    stream_open(&w.x, b, &x, arg_tensor(b, args, "x"));
-    w.x.pad_modes = s->pad_modes;
-    stream_open(&w.dy, b, &dy, w.k.dy);
     for (int i = 0; i < multiplier.sums; i++)
         w.k.sums[i] = ptx_var_new(b, ptx_zero(sum_type(s->math)));
-    clear_shared(b, s->box_bytes, planes_threads(&s->shape));
-    ptx_barrier(b);
-
-    await_inputs(b);
+    start_walk(&w);
     walk_tiles(&w);
     ptx_section(b, "add the block's sums");
     add_slots(&w);

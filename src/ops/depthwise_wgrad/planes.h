@@ -11,9 +11,11 @@
 
 #include "ops/depthwise_wgrad/totals.h"
 #include "ops/stage/stream.h"
+#include "ops/stage/transit.h"
 
 enum {
     PLANES_MAX_SUMS = 128, /* registers of a thread */
+    PLANES_MAX_ROWS = 16,  /* of a patch */
     PLANES_SLOTS = 8,      /* a warp hands in this many sums for each weight */
     PLANES_ALIGNMENT = 8,  /* a piece that is shorter than a filter row has a multiple of this */
 };
@@ -24,13 +26,17 @@ struct planes_shape {
     int32_t piece[AXES];   /* channels and taps of a job; 1 for N and D */
     int32_t jobs, shares;  /* a block's warps are these multiplied */
     int32_t vector;        /* the most elements in one load of x */
-    int32_t resident;      /* blocks on one SM */
+    int32_t transits;      /* buffers that the TMA unit fills in turn; 0 if the threads fetch */
+    /* If one tile covers the spatial axis D + i, the longest x and dy that it is for; else 0. */
+    int16_t longest_x[3], longest_dy[3];
+    int32_t resident; /* blocks on one SM */
 };
 
 /* A tensor's tile in shared memory. */
 struct operand {
     struct box box;
     int32_t lead[AXES], span[AXES]; /* the cells that are fetched; the rest stay zero */
+    int32_t transit;                /* bytes from the start of a transit buffer */
     int32_t second; /* elements to a second buffer; 0 if the next tile waits in registers */
 };
 
@@ -43,8 +49,9 @@ struct planes {
     ptx_pad_mode pad_modes[AXES];
     ptx_type math;
     int32_t multiplier, strict;
-    int32_t shift;                             /* the column of x under a tile's first tap */
-    int32_t box_bytes;                         /* of all the buffers */
+    int32_t shift;         /* the column of x under a tile's first tap */
+    int32_t transit_bytes; /* of one such buffer. They follow the boxes, and their barriers them. */
+    int32_t box_bytes;     /* of all the boxes */
     int32_t pieces[AXES], crew, channel_tiles; /* pieces[C] counts within a tile */
 };
 

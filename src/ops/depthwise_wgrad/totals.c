@@ -2,6 +2,12 @@
 
 #include "base/util.h"
 
+int32_t fitted_length(int64_t size, int32_t length)
+{
+    int32_t shorter = length / 8 * 7;
+    return shorter && round_up(size, shorter) <= round_up(size, length) ? shorter : length;
+}
+
 int64_t count_parts(const struct conv_problem *p, const struct choices *choices, struct deal deal,
                     int blocks)
 {
@@ -14,13 +20,19 @@ int64_t count_parts(const struct conv_problem *p, const struct choices *choices,
     return ceil_div(deal.turns, ceil_div(deal.turns, max64(min64(filling, most), fewest)));
 }
 
-double parts_us(const struct conv_problem *p, const ptx_target *target, int64_t count)
+/* The parts are small, so their step takes little more than two trips to L2. */
+double parts_us(const struct conv_problem *p, const ptx_target *target, int64_t parts)
 {
-    if (count == 1)
-        return 0;
-    struct partial_filters parts = parts_like_result(p, count);
-    return reduction_us(p, &parts, target) +
-           memory_us(target, (double)(count * view_bytes(&parts.first)));
+    double bytes = (double)(parts * view_elements(&p->w) * ptx_type_size(sum_type(p->math)));
+    return parts > 1 ? 1.3 + memory_us(target, 2.8 * bytes) : 0;
+}
+
+int evenly_spread(const ptx_target *target, int64_t blocks, int shared_bytes)
+{
+    int64_t due = ceil_div(blocks, target->sm_count);
+    if (target->sm < 90 || due == 1)
+        return shared_bytes;
+    return (int)max64(shared_bytes, target->shared_per_sm / (due + 1));
 }
 
 ptx_val add_product(ptx_builder *b, ptx_val sum, ptx_val x, ptx_val dy, ptx_val counts)

@@ -8,6 +8,9 @@
 
 /* ---- For engines ---- */
 
+/* A patch of 8 or 16, or one of 7 or 14 if that wastes no more of the size. */
+int32_t fitted_length(int64_t size, int32_t length);
+
 /* What there is to deal. */
 struct deal {
     int64_t turns; /* of a block that has the only part */
@@ -22,6 +25,10 @@ int64_t count_parts(const struct conv_problem *p, const struct choices *choices,
 
 /* What writing and adding the parts costs. */
 double parts_us(const struct conv_problem *p, const ptx_target *target, int64_t parts);
+
+/* An overlapped launch puts blocks wherever there is room first, and so can crowd some SMs while
+ * others idle. This raises a block's shared memory until no SM can take more than its due. */
+int evenly_spread(const ptx_target *target, int64_t blocks, int shared_bytes);
 
 /* ---- For generators ---- */
 

@@ -1,5 +1,7 @@
 /* Choosing patches, blocks and parts for the register-window weight gradient. */
 #include "ops/conv/engine.h"
+#include "ops/depthwise/frame.h"
+#include "ops/depthwise/window.h"
 #include "ops/depthwise_wgrad/totals.h"
 #include "ops/depthwise_wgrad/window.h"
 
@@ -8,6 +10,7 @@
 enum {
     THREADS = 256,
     MAX_PRODUCTS = 1700, /* unrolled in one patch, which bounds the compile time */
+    LONGEST_PATCH = 8,
     SECTOR_BYTES = 32,
 };
 
@@ -18,7 +21,7 @@ struct window_config {
 };
 
 /* The work of one patch, and how many there are. */
-struct patch_counts {
+struct patch_work {
     int64_t patches, outputs, loads, row, sums;
     int registers;
 };
@@ -29,10 +32,10 @@ static int64_t words(int64_t count, ptx_type type)
 }
 
 /* The rows of dy under the filter stay widened, while two rows of inputs are on their way. */
-static struct patch_counts count_patch(const struct conv_problem *p, const int32_t tile[AXES])
+static struct patch_work count_work(const struct conv_problem *p, const int32_t tile[AXES])
 {
-    struct patch_counts n = {p->y.extent[AXIS_N], 1, 1,
-                             .sums = tile[AXIS_C] * window_taps(&p->window)};
+    struct patch_work n = {p->y.extent[AXIS_N], 1, 1,
+                           .sums = tile[AXIS_C] * window_taps(&p->window)};
     int64_t live = tile[AXIS_C];
     for (int axis = AXIS_D; axis < AXES; axis++) {
         struct lattice lattice = lattice_of(&p->window, axis, tile[axis]);
@@ -59,50 +62,56 @@ static int table_bytes(const struct conv_problem *p, const struct window_block *
            ptx_type_size(sum_type(p->math));
 }
 
+/* Short runs of channels cost L1 more lines, and memory more bursts. */
 static double estimate(const struct conv_problem *p, const struct window_config *c,
-                       const struct patch_counts *n, const ptx_target *target)
+                       const struct patch_work *n, const ptx_target *target)
 {
     const struct window_block *block = &c->block;
     int size = ptx_type_size(p->x.type), vector = block->channels * size;
     double loads = (double)(n->loads + n->outputs), run = vector * block->lanes;
-    double issued = (double)(n->sums * n->outputs) * 128 / fma_rate(target->sm, sum_type(p->math)) +
-                    loads * (2.0 + (size == 2 ? block->channels : 0)) + 30;
-    double lines = loads * at_least(32.0 * vector / (run < 128 ? run : 128), 1.5);
+    double products =
+        (double)(n->sums * n->outputs) * 128 / fma_rate(target->sm, sum_type(p->math));
+    double issued = products + loads * (1.4 + (size == 2 ? 0.67 * block->channels : 0)) + 24.0;
+    double lines = loads * (1.2 + 0.16 * vector + 11.0 * vector / run);
     double turns = (double)ceil_div(n->patches, (int64_t)c->parts * block->walkers);
-    int64_t blocks = ceil_div(c->parts * channel_tiles(p, block), target->sm_count);
-    double busy =
-        (double)blocks * turns * window_threads(block) / 32 * overlapped(issued / 3.4, lines);
-    double waiting = (double)ceil_div(blocks, block->resident) * turns * (900 + 2 * issued);
+    double blocks = (double)ceil_div(c->parts * channel_tiles(p, block), target->sm_count);
+    double busy = blocks * turns * window_threads(block) / 32 * overlapped(issued / 4.8, lines);
+    double waiting =
+        at_least(blocks / block->resident, 1) * turns * (520.0 + 2.4 * issued + 5.2 * loads);
     double loaded = (double)(n->patches * p->y.extent[AXIS_C] * size) * loads;
-    double memory =
-        memory_us(target, (0.85 * conv_bytes_touched(p) + 0.05 * loaded) * (1 + 10 / run));
-    double ending = 500 + 6.0 * block->walkers + (double)(blocks * table_bytes(p, block)) / 50;
-    return 1 + overlapped(memory, overlapped(busy, waiting) / CLOCKS_PER_US) +
+    double fetched = (0.9 * conv_bytes_touched(p) + 0.028 * loaded) * (1 + 9.2 / run);
+    double ending = 7.1 * block->walkers + blocks * table_bytes(p, block) / 67.0 + 0.43 * issued;
+    return 0.72 +
+           overlapped(memory_us(target, fetched), overlapped(busy, waiting) / CLOCKS_PER_US) +
            ending / CLOCKS_PER_US + parts_us(p, target, c->parts);
 }
 
-/* Offers a full GPU, and a plan without parts. */
-static void list_parts(const struct conv_problem *p, struct window_config c,
-                       const struct patch_counts *n, struct choices *choices)
+/* Offers the parts that put up to `blocks` on each SM. */
+static void consider(const struct conv_problem *p, struct window_config c,
+                     const struct patch_work *n, int blocks, struct choices *choices)
 {
-    struct window_block *block = &c.block;
-    struct deal deal = {ceil_div(n->patches, block->walkers), n->outputs, channel_tiles(p, block)};
-    block->resident = resident_blocks(choices->target, window_threads(block), n->registers,
-                                      table_bytes(p, block));
-    for (int blocks = block->resident; blocks >= 0 && block->resident; blocks -= block->resident) {
-        c.parts = (int32_t)count_parts(p, choices, deal, blocks);
-        if (c.parts)
-            offer(choices, &c, sizeof c, estimate(p, &c, n, choices->target));
-    }
+    struct deal deal = {ceil_div(n->patches, c.block.walkers), n->outputs,
+                        channel_tiles(p, &c.block)};
+    c.parts = n->patches <= 1 << 30 ? (int32_t)count_parts(p, choices, deal, blocks) : 0;
+    if (c.parts && c.block.resident)
+        offer(choices, &c, sizeof c, estimate(p, &c, n, choices->target));
+}
+
+/* A config that was chosen for other sizes. */
+static void reconsider(const struct conv_problem *p, const struct window_config *c,
+                       struct choices *choices)
+{
+    struct patch_work n = count_work(p, c->tile);
+    if (c->tile[AXIS_C] <= view_vector(&p->y, AXIS_C) && window_takes_channels(p, c->tile[AXIS_C]))
+        consider(p, *c, &n, c->parts > 1 ? c->block.resident : 0, choices);
 }
 
 /* A block with few channels has few parts to add, and one with many reads long runs. */
 static void list_blocks(const struct conv_problem *p, struct window_config c,
                         struct choices *choices)
 {
-    struct patch_counts n = count_patch(p, c.tile);
-    if (n.sums * n.outputs > MAX_PRODUCTS || n.row > LATTICE_MAX_ROW || n.registers > 240 ||
-        n.patches > 1 << 30)
+    struct patch_work n = count_work(p, c.tile);
+    if (n.sums * n.outputs > MAX_PRODUCTS || n.row > LATTICE_MAX_ROW || n.registers > 240)
         return;
     int64_t lanes = p->y.extent[AXIS_C] / c.tile[AXIS_C];
     int in_sector = SECTOR_BYTES / (c.tile[AXIS_C] * ptx_type_size(p->y.type));
@@ -110,40 +119,37 @@ static void list_blocks(const struct conv_problem *p, struct window_config c,
         int64_t even = round_up(ceil_div(lanes, ceil_div(lanes, most)), in_sector);
         c.block = (struct window_block){c.tile[AXIS_C], (int32_t)min64(even, lanes)};
         c.block.walkers = THREADS / c.block.lanes;
-        list_parts(p, c, &n, choices);
+        c.block.resident = resident_blocks(choices->target, window_threads(&c.block), n.registers,
+                                           table_bytes(p, &c.block));
+        consider(p, c, &n, c.block.resident, choices);
+        consider(p, c, &n, 0, choices);
     }
-}
-
-/* Whether a patch of this length wastes little of an axis of dy. */
-static bool suits(const struct conv_problem *p, int axis, int length, bool specialize)
-{
-    int64_t size = p->y.extent[axis];
-    return length <= size && (specialize ? 7 * round_up(size, length) <= 8 * size : length != 7);
 }
 
 static void list_patches(const struct conv_problem *p, int channels, struct choices *choices)
 {
-    static const int lengths[] = {1, 2, 4, 7, 8};
-    for (int h = 0; h < COUNT_OF(lengths); h++)
-        for (int w = 0; w < COUNT_OF(lengths); w++)
-            if (suits(p, AXIS_H, lengths[h], choices->specialize) &&
-                suits(p, AXIS_W, lengths[w], choices->specialize))
-                list_blocks(p, (struct window_config){{1, channels, 1, lengths[h], lengths[w]}},
-                            choices);
+    int64_t rows = known_size(p->y.extent[AXIS_H], AXIS_H, choices->specialize);
+    int64_t columns = known_size(p->y.extent[AXIS_W], AXIS_W, choices->specialize);
+    for (int32_t h = 1; h <= LONGEST_PATCH && h < 2 * rows; h *= 2)
+        for (int32_t w = 1; w <= LONGEST_PATCH && w < 2 * columns; w *= 2) {
+            struct window_config c = {
+                {1, channels, 1, fitted_length(rows, h), fitted_length(columns, w)}};
+            list_blocks(p, c, choices);
+        }
 }
 
 static const char *list(const struct conv_problem *p, struct choices *choices)
 {
-    int64_t taps = window_taps(&p->window), multiplier = conv_group_outputs(p);
+    int64_t taps = window_taps(&p->window);
     if (p->w.extent[AXIS_C] != 1 || !view_is_contiguous(&p->x, AXIS_C) ||
         !view_is_contiguous(&p->y, AXIS_C))
         return "one input channel in a group, and channels last";
     if (taps > WINDOW_GRADIENT_MAX_SUMS || !conv_has_modest_axes(p))
         return "a filter that fits in registers, and axes below 2^30";
-    for (int channels = view_vector(&p->y, AXIS_C); channels >= 1; channels /= 2)
-        if (channels * taps <= WINDOW_GRADIENT_MAX_SUMS &&
-            (multiplier % channels == 0 ||
-             (channels % multiplier == 0 && channels / multiplier <= view_vector(&p->x, AXIS_C))))
+    if (choices->only)
+        reconsider(p, choices->only, choices);
+    for (int channels = view_vector(&p->y, AXIS_C); !choices->only && channels >= 1; channels /= 2)
+        if (channels * taps <= WINDOW_GRADIENT_MAX_SUMS && window_takes_channels(p, channels))
             list_patches(p, channels, choices);
     return "more workspace, or a smaller filter";
 }
@@ -176,7 +182,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
                                    conv_name(p, "depthwise_wgrad").text);
     step_gradient_inputs(step, p, overhang);
     step_lattices(step, p, spec.lattice);
-    step_size(step, "patches", PTX_U32, count_patch(p, c->tile).patches);
+    step_size(step, "patches", PTX_U32, count_work(p, c->tile).patches);
     step_size(step, "walkers", PTX_U32, (int64_t)c->parts * c->block.walkers);
     step_launch(step, (int64_t)c->parts * spec.channel_tiles, window_threads(&c->block),
                 table_bytes(p, &c->block));

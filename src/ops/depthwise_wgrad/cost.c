@@ -1,0 +1,149 @@
+/* Whether a shape of the frame fits an SM, and how long it takes. */
+#include "base/util.h"
+#include "ops/depthwise_wgrad/layout.h"
+
+#include <float.h>
+
+enum { FRAME_REGISTERS = 36, TRANSIT_REGISTERS = 16, LINE_BYTES = 128 };
+
+/* A trip has a predicate and an address, besides any loads that wait in registers. */
+static int stream_registers(const struct box *box)
+{
+    int64_t words = ceil_div((int64_t)box->unit[box->vector_axis] * ptx_type_size(box->type), 4);
+    return stream_held(box) * (int)words + 2 * box_trips(box);
+}
+
+static bool can_fetch(const struct planes *s, const struct operand *operand,
+                      const struct view *view)
+{
+    if (s->shape.transits)
+        return transit_takes(view, operand->span);
+    return box_trips(&operand->box) <= BOX_MAX_TRIPS &&
+           stream_held(&operand->box) <= STREAM_MAX_HELD;
+}
+
+/* How many blocks an SM holds; 0 if the shape will not do. */
+static int count_resident(const struct planes_layout *f, struct planes_work group,
+                          const ptx_target *target)
+{
+    const struct planes *s = &f->s;
+    if (!group.registers || !can_fetch(s, &s->x, &f->p->x) || !can_fetch(s, &s->dy, &f->p->y) ||
+        planes_tiles(f) > 1 << 30)
+        return 0;
+    int sums = s->shape.piece[AXIS_C] * f->kernel->sum_registers(s);
+    int fetching = s->shape.transits ? TRANSIT_REGISTERS
+                                     : stream_registers(&s->x.box) + stream_registers(&s->dy.box);
+    return resident_blocks(target, planes_threads(&s->shape),
+                           FRAME_REGISTERS + sums + group.registers + fetching,
+                           planes_shared_bytes(s));
+}
+
+/* A block's work on one tile. */
+struct tile_work {
+    double issued, shared, arithmetic;
+    double bytes, runs; /* of the tensors */
+};
+
+static void add_fetch(struct tile_work *work, const struct planes *s, const struct operand *operand,
+                      const struct view *view)
+{
+    struct box box = planes_copied(operand);
+    struct box_footprint print = box_footprint(&box, view);
+    double warps = s->shape.jobs * s->shape.shares, runs = print.bytes / print.run;
+    work->bytes += print.bytes;
+    work->runs += runs;
+    if (s->shape.transits) {
+        double matrices = (double)transit_bytes(&box) / LINE_BYTES;
+        work->issued += 10.0 * warps + 3.5 * matrices;
+        work->shared += 1.8 * matrices;
+        return;
+    }
+    double trips = box_trips(&box) * warps,
+           stores = stream_held(&box) ? trips * box.unit[AXIS_C] : 0;
+    work->issued += 7.5 * warps + 6.6 * trips + 0.75 * stores;
+    work->shared += 1.5 * print.bytes / LINE_BYTES + 0.51 * runs + 2.2 * trips + 0.31 * stores;
+}
+
+static int64_t count_rounds(const struct planes_layout *f)
+{
+    return ceil_div(planes_patches(&f->s.shape), (int64_t)f->kernel->group * f->s.shape.shares);
+}
+
+static struct tile_work count_tile(const struct planes_layout *f, struct planes_work group)
+{
+    const struct planes_shape *shape = &f->s.shape;
+    double groups = (double)ceil_div(planes_patches(shape), f->kernel->group) * shape->jobs *
+                    shape->piece[AXIS_C];
+    struct tile_work work = {groups * group.issued, groups * group.shared,
+                             groups * group.arithmetic};
+    add_fetch(&work, &f->s, &f->s.x, &f->p->x);
+    add_fetch(&work, &f->s, &f->s.dy, &f->p->y);
+    return work;
+}
+
+/* The units of an SM overlap well among blocks, and little within one, whose phases take turns. */
+static double estimate(const struct planes_layout *f, struct tile_work work, struct deal deal,
+                       int64_t parts, const ptx_target *target)
+{
+    const struct planes *s = &f->s;
+    double warps = s->shape.jobs * s->shape.shares, turns = (double)ceil_div(deal.turns, parts);
+    double blocks = (double)ceil_div(parts * deal.blocks_in_part, target->sm_count);
+    double busy = overlapped(overlapped(work.issued / 3.5, work.shared), work.arithmetic);
+    double serial = 62.0 + 0.58 * work.issued / warps + 0.66 * work.shared + 0.38 * work.arithmetic;
+    double fetching = work.bytes / 110.0 + 1.3 * work.runs;
+    double turn = overlapped(serial, fetching + (s->shape.transits > 1 ? 45.0 : 880.0));
+    double ends = s->box_bytes / 91.0 + 29.0 * warps +
+                  1.6 * s->shape.jobs * piece_weights(&s->shape) * s->shape.shares;
+    double waiting = at_least(blocks / s->shape.resident, 1) * (turns * turn + 91.0);
+    double clocks = overlapped(blocks * (turns * busy + ends), waiting);
+    double fetched =
+        (double)(deal.turns * deal.blocks_in_part) * (0.043 * work.bytes + 3.8 * work.runs);
+    double memory = memory_us(target, 0.87 * conv_bytes(f->p) + fetched);
+    return 0.89 + overlapped(memory, clocks / CLOCKS_PER_US) + 0.87 * serial / CLOCKS_PER_US +
+           parts_us(f->p, target, parts);
+}
+
+static struct deal deal_of(const struct planes_layout *f)
+{
+    const struct planes *s = &f->s;
+    return (struct deal){planes_tiles(f),
+                         count_rounds(f) * f->kernel->terms_in_row * s->shape.patch[AXIS_H],
+                         (int64_t)s->crew * s->channel_tiles};
+}
+
+/* Tries a full GPU, and the fewest parts. Gives DBL_MAX if the shape will not do. */
+static double choose_parts(struct planes_layout *f, const struct choices *choices, int32_t *parts)
+{
+    struct planes_work group = f->kernel->work(&f->s);
+    int resident = f->s.shape.resident = count_resident(f, group, choices->target);
+    double least = DBL_MAX;
+    if (!resident)
+        return least;
+    struct tile_work work = count_tile(f, group);
+    struct deal deal = deal_of(f);
+    const struct planes_config *only = choices->only;
+    for (int blocks = resident; blocks >= 0; blocks -= resident) {
+        if (only && (only->parts > 1) != (blocks > 0))
+            continue;
+        int64_t count = count_parts(f->p, choices, deal, blocks);
+        double microseconds = count ? estimate(f, work, deal, count, choices->target) : DBL_MAX;
+        *parts = microseconds < least ? (int32_t)count : *parts;
+        least = microseconds < least ? microseconds : least;
+    }
+    return least;
+}
+
+bool consider_planes(struct planes_layout *f, struct choices *choices)
+{
+    int32_t parts = 0;
+    lay_out_planes(f);
+    double microseconds = choose_parts(f, choices, &parts);
+    if (microseconds == DBL_MAX || !is_wanted(choices, microseconds))
+        return microseconds < DBL_MAX;
+    pad_planes(&f->s);
+    microseconds = at_least(choose_parts(f, choices, &parts), microseconds);
+    if (microseconds < DBL_MAX)
+        offer(choices, &(struct planes_config){f->s.shape, parts}, sizeof(struct planes_config),
+              microseconds);
+    return true;
+}

@@ -1,0 +1,36 @@
+/* The frame's side of an engine: a shape of tiles and jobs, laid out for a problem, and its cost.
+ */
+#ifndef PTXGEN_OPS_DEPTHWISE_WGRAD_LAYOUT_H
+#define PTXGEN_OPS_DEPTHWISE_WGRAD_LAYOUT_H
+
+#include "ops/depthwise_wgrad/planes.h"
+
+struct planes_config {
+    struct planes_shape shape;
+    int32_t parts;
+};
+
+struct planes_layout {
+    const struct conv_problem *p;
+    const struct planes_kernel *kernel;
+    struct planes s;
+};
+
+/* The spec has only what follows from the problem and the shape's vector. */
+struct planes_layout start_planes(const struct conv_problem *p, const struct planes_kernel *kernel,
+                                  struct planes_shape shape);
+
+/* The jobs of a tile. It fills in the spec's pieces. */
+int64_t count_jobs(struct planes *s);
+
+/* Fills in the rest. Padding against bank conflicts takes longer, and adds little room. */
+void lay_out_planes(struct planes_layout *f);
+void pad_planes(struct planes *s);
+
+int planes_shared_bytes(const struct planes *s);
+int64_t planes_tiles(const struct planes_layout *f);
+
+/* Offers the shape, with the best number of parts, and says whether it will do. */
+bool consider_planes(struct planes_layout *f, struct choices *choices);
+
+#endif

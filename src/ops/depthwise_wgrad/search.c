@@ -1,0 +1,197 @@
+/* Choosing the frame's shapes: cutting the filter into pieces, and dy into tiles. */
+#include "base/util.h"
+#include "ops/conv/padding.h"
+#include "ops/depthwise/frame.h"
+#include "ops/depthwise_wgrad/layout.h"
+
+enum { SECTOR_BYTES = 32, FEWEST_BYTES = 64, MOST_BYTES = 256 };
+
+struct search {
+    struct planes_layout l;
+    struct choices *choices;
+    bool has_fit;
+};
+
+/* The least that covers `all` in as few turns as `most` does. */
+static int32_t balanced(int64_t all, int64_t most)
+{
+    return (int32_t)ceil_div(all, ceil_div(all, max64(most, 1)));
+}
+
+static int64_t patches_needed(const struct search *f, int axis)
+{
+    return ceil_div(known_size(f->l.p->y.extent[axis], axis, f->choices->specialize),
+                    f->l.s.shape.patch[axis]);
+}
+
+/* Spends up to `budget` patches on W, until rows are long enough, and the rest on the other axes.
+ */
+static void grow_tile(struct search *f, int64_t budget)
+{
+    static const int inner_first[] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N};
+    struct planes_shape *shape = &f->l.s.shape;
+    int64_t row = (box_vector_axis(&f->l.p->y) == AXIS_C ? 64 : 128) / shape->patch[AXIS_W];
+    int64_t across = min64(budget, max64(row, budget / patches_needed(f, AXIS_H)));
+    for (int i = 0; i < COUNT_OF(inner_first); i++) {
+        int axis = inner_first[i];
+        shape->patches[axis] = balanced(patches_needed(f, axis), i ? budget : across);
+        budget /= shape->patches[axis];
+    }
+    if (planes_patches(shape) == shape->patches[AXIS_W] && shape->patches[AXIS_W] > row)
+        shape->patches[AXIS_W] = (int32_t)round_up(shape->patches[AXIS_W], f->l.kernel->group);
+}
+
+static void find_whole_axes(struct search *f)
+{
+    struct planes_shape *shape = &f->l.s.shape;
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        int64_t x = known_size(f->l.p->x.extent[axis], axis, f->choices->specialize);
+        int64_t dy = known_size(f->l.p->y.extent[axis], axis, f->choices->specialize);
+        bool is_whole =
+            (int64_t)shape->patch[axis] * shape->patches[axis] >= dy && max64(x, dy) <= INT16_MAX;
+        shape->longest_x[axis - AXIS_D] = (int16_t)(is_whole ? x : 0);
+        shape->longest_dy[axis - AXIS_D] = (int16_t)(is_whole ? dy : 0);
+    }
+}
+
+/* Tiles give each thread about so many bytes to fetch, in whole rounds of patches. */
+static void list_lengths(struct search *f)
+{
+    struct planes_shape *shape = &f->l.s.shape;
+    const int32_t *stride = f->l.s.window.stride;
+    int64_t round = (int64_t)f->l.kernel->group * shape->shares, previous = 0;
+    int64_t patch_bytes = (int64_t)shape->patch[AXIS_H] * shape->patch[AXIS_W] *
+                          shape->patches[AXIS_C] * (1 + stride[AXIS_H] * stride[AXIS_W]) *
+                          ptx_type_size(f->l.p->y.type);
+    for (int64_t bytes = FEWEST_BYTES; bytes <= MOST_BYTES; bytes *= 2) {
+        grow_tile(f, round * max64(planes_threads(shape) * bytes / (patch_bytes * round), 1));
+        find_whole_axes(f);
+        if (planes_patches(shape) != previous)
+            f->has_fit |= consider_planes(&f->l, f->choices);
+        previous = planes_patches(shape);
+    }
+}
+
+static void list_tiles(struct search *f)
+{
+    int64_t rows = known_size(f->l.p->y.extent[AXIS_H], AXIS_H, f->choices->specialize);
+    for (int32_t height = rows > 1 ? 2 : 1; height <= PLANES_MAX_ROWS && height < 2 * rows;
+         height *= 2) {
+        f->l.s.shape.patch[AXIS_H] = fitted_length(rows, height);
+        list_lengths(f);
+    }
+}
+
+/* The largest piece whose sums fit, in whole filter rows if it can. */
+static bool cut_filter(struct search *f, int registers)
+{
+    int32_t *piece = f->l.s.shape.piece;
+    const struct window *window = &f->l.s.window;
+    int64_t unit = PLANES_ALIGNMENT / lowest_bit(window->dilation[AXIS_W] | PLANES_ALIGNMENT);
+    piece[AXIS_H] = 1;
+    piece[AXIS_W] = window->taps[AXIS_W];
+    for (int64_t cuts = 2; f->l.kernel->sum_registers(&f->l.s) > registers; cuts *= 2) {
+        if (piece[AXIS_W] <= unit)
+            return false;
+        piece[AXIS_W] = (int32_t)round_up(ceil_div(window->taps[AXIS_W], cuts), unit);
+    }
+    piece[AXIS_H] = balanced(window->taps[AXIS_H], registers / f->l.kernel->sum_registers(&f->l.s));
+    return true;
+}
+
+/* A warp takes several channels if those outnumber the warps and it has room for all their taps. */
+static void list_block(struct search *f, int channels, int warps)
+{
+    struct planes *s = &f->l.s;
+    struct planes_shape *shape = &s->shape;
+    int most = f->l.kernel->most_sums;
+    if (channels >= 2 * f->l.p->y.extent[AXIS_C] || !cut_filter(f, most))
+        return;
+    int fitting = 1 << floor_log2((uint64_t)(most / f->l.kernel->sum_registers(s)));
+    shape->patches[AXIS_C] = channels;
+    shape->piece[AXIS_C] = (int32_t)min64(ceil_div(channels, warps), fitting);
+    shape->jobs = balanced(count_jobs(s), warps);
+    shape->shares = warps / shape->jobs;
+    list_tiles(f);
+}
+
+/* The TMA unit fetches if it can, into two buffers if they fit. */
+static void list_feeds(struct search *f, int channels, int warps)
+{
+    const struct conv_problem *p = f->l.p;
+    int32_t inputs[AXES] = {[AXIS_C] = channels / f->l.s.multiplier},
+            outputs[AXES] = {[AXIS_C] = channels};
+    bool transits = f->choices->target->sm >= 90 && p->pad_mode == PTX_PAD_ZEROS &&
+                    channels % f->l.s.multiplier == 0 && transit_takes(&p->x, inputs) &&
+                    transit_takes(&p->y, outputs);
+    f->has_fit = false;
+    for (int buffers = transits ? 2 : 0; buffers >= 0 && !f->has_fit; buffers--) {
+        f->l.s.shape.transits = buffers;
+        list_block(f, channels, warps);
+    }
+}
+
+/* With channels last, a block needs enough of them to fill sectors. */
+static void list_blocks(struct search *f)
+{
+    int sector = SECTOR_BYTES / ptx_type_size(f->l.p->y.type);
+    if (box_vector_axis(&f->l.p->y) == AXIS_C && f->l.p->y.extent[AXIS_C] > sector / 4) {
+        for (int channels = sector / 2; channels <= 2 * sector; channels *= 2)
+            list_feeds(f, channels, 8);
+        return;
+    }
+    for (int channels = 1; channels <= 4; channels *= 2)
+        list_block(f, channels, 4);
+}
+
+static int32_t widest_vector(const struct conv_problem *p)
+{
+    int axis = box_vector_axis(&p->x);
+    return axis == AXIS_W && pad_mode_along(p, axis) != PTX_PAD_ZEROS ? 1
+                                                                      : view_vector(&p->x, axis);
+}
+
+/* Narrower loads let the box start nearer the first tap, which can save sums. */
+static struct planes_layout choose_vector(const struct conv_problem *p,
+                                          const struct planes_kernel *kernel, int width)
+{
+    struct planes_shape shape = {{1, 1, 1, 1, width},
+                                 .piece = {1, 1, 1, 2, p->window.taps[AXIS_W]},
+                                 .vector = widest_vector(p)};
+    struct planes_layout wide = start_planes(p, kernel, shape);
+    if (shape.vector * ptx_type_size(p->x.type) < 16)
+        return wide;
+    shape.vector /= 2;
+    struct planes_layout narrow = start_planes(p, kernel, shape);
+    return kernel->sum_registers(&narrow.s) < kernel->sum_registers(&wide.s) ? narrow : wide;
+}
+
+/* A shape that was chosen for other sizes. */
+static void reconsider(const struct conv_problem *p, const struct planes_kernel *kernel,
+                       struct planes_shape shape, struct choices *choices)
+{
+    for (int i = 0; i < COUNT_OF(shape.longest_x); i++)
+        if (shape.longest_dy[i] && (p->x.extent[AXIS_D + i] > shape.longest_x[i] ||
+                                    p->y.extent[AXIS_D + i] > shape.longest_dy[i]))
+            return;
+    if (shape.transits && p->pad_mode != PTX_PAD_ZEROS)
+        return;
+    shape.vector = (int32_t)min64(shape.vector, widest_vector(p));
+    struct planes_layout layout = start_planes(p, kernel, shape);
+    consider_planes(&layout, choices);
+}
+
+const char *planes_list(const struct conv_problem *p, const struct planes_kernel *kernel, int width,
+                        struct choices *choices)
+{
+    const char *needs = choices->target->sm < 80 ? "sm_80 or later" : frame_needs(p);
+    if (needs || !is_wanted(choices, 0.9 * memory_us(choices->target, conv_bytes(p))))
+        return needs;
+    struct search search = {choose_vector(p, kernel, width), choices};
+    const struct planes_config *only = choices->only;
+    if (only)
+        reconsider(p, kernel, only->shape, choices);
+    else
+        list_blocks(&search);
+    return "more workspace, or a window that fits in shared memory";
+}

@@ -11,25 +11,35 @@ static ptx_type working_type(const struct epilogue *epilogue)
     return epilogue->type == PTX_F64 ? PTX_F64 : PTX_F32;
 }
 
-static ptx_val load_term(ptx_builder *b, const struct epilogue *epilogue, ptx_ptr terms,
-                         ptx_val channel, ptx_val valid)
+/* The terms as memory holds them. Widening them is what waits for the loads. */
+static struct channel_terms load_terms(ptx_builder *b, const struct signature *args,
+                                       const struct epilogue *epilogue, ptx_val channel,
+                                       ptx_val valid)
 {
-    ptx_val term = ptx_load_or(b, valid, ptx_at(b, terms, channel), ptx_zero(terms.element));
-    return ptx_convert(b, term, working_type(epilogue));
+    struct channel_terms terms = {0};
+    ptx_val zero = ptx_zero(epilogue->terms_type);
+    if (epilogue->has_scale)
+        terms.scale = ptx_load_or(b, valid, ptx_at(b, arg_buffer(b, args, "scale"), channel), zero);
+    if (epilogue->has_bias)
+        terms.bias = ptx_load_or(b, valid, ptx_at(b, arg_buffer(b, args, "bias"), channel), zero);
+    return terms;
+}
+
+static struct channel_terms widen_terms(ptx_builder *b, const struct epilogue *epilogue,
+                                        struct channel_terms terms)
+{
+    if (epilogue->has_scale)
+        terms.scale = ptx_convert(b, terms.scale, working_type(epilogue));
+    if (epilogue->has_bias)
+        terms.bias = ptx_convert(b, terms.bias, working_type(epilogue));
+    return terms;
 }
 
 struct channel_terms epilogue_channel(ptx_builder *b, const struct signature *args,
                                       const struct epilogue *epilogue, ptx_val channel,
                                       ptx_val valid)
 {
-    struct channel_terms terms = {0};
-    if (epilogue->term_period)
-        channel = ptx_rem(b, channel, ptx_int(epilogue->term_period));
-    if (epilogue->has_scale)
-        terms.scale = load_term(b, epilogue, arg_buffer(b, args, "scale"), channel, valid);
-    if (epilogue->has_bias)
-        terms.bias = load_term(b, epilogue, arg_buffer(b, args, "bias"), channel, valid);
-    return terms;
+    return widen_terms(b, epilogue, load_terms(b, args, epilogue, channel, valid));
 }
 
 int term_table_bytes(const struct epilogue *epilogue, int channels)
@@ -45,19 +55,45 @@ static ptx_ptr table_entry(ptx_builder *b, const struct epilogue *epilogue, stru
                   ptx_mul(b, index, ptx_int(channel_term_count(epilogue))));
 }
 
-void fill_term_table(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
-                     struct term_table table, ptx_val first, int threads)
+static ptx_val is_channel(ptx_builder *b, const struct signature *args, ptx_val channel)
 {
-    int count = channel_term_count(epilogue);
-    if (!count)
-        return;
-    ptx_val index;
-    ptx_for(b, &index, ptx_thread_id(b, 0), ptx_int(table.channels), ptx_int(threads));
-    ptx_val channel = ptx_add(b, first, index);
-    struct channel_terms terms = epilogue_channel(
-        b, args, epilogue, channel, ptx_lt(b, channel, arg_value(b, args, "term_channels")));
+    return ptx_lt(b, channel, arg_value(b, args, "term_channels"));
+}
+
+struct channel_terms fetch_terms(ptx_builder *b, const struct signature *args,
+                                 const struct epilogue *epilogue, struct term_table table,
+                                 ptx_val wanted)
+{
+    if (!channel_term_count(epilogue))
+        return (struct channel_terms){0};
+    ptx_val thread = ptx_thread_id(b, 0), channel = ptx_add(b, table.first, thread);
+    wanted = ptx_and(b, wanted, ptx_lt(b, thread, ptx_int(table.channels)));
+    return load_terms(b, args, epilogue, channel, ptx_and(b, wanted, is_channel(b, args, channel)));
+}
+
+static void store_entry(ptx_builder *b, const struct epilogue *epilogue, struct term_table table,
+                        ptx_val index, struct channel_terms terms)
+{
     ptx_val entry[] = {epilogue->has_scale ? terms.scale : terms.bias, terms.bias};
-    ptx_store(b, table_entry(b, epilogue, table, index), ptx_pack(b, entry, count));
+    ptx_store_if(b, ptx_lt(b, index, ptx_int(table.channels)),
+                 table_entry(b, epilogue, table, index),
+                 ptx_pack(b, entry, channel_term_count(epilogue)));
+}
+
+/* Each thread has fetched one entry. Any beyond those are loaded now. */
+void fill_term_table(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
+                     struct term_table table, struct channel_terms fetched)
+{
+    if (!channel_term_count(epilogue))
+        return;
+    ptx_val index = ptx_thread_id(b, 0), threads = ptx_int(table.threads);
+    store_entry(b, epilogue, table, index, widen_terms(b, epilogue, fetched));
+    if (table.channels <= table.threads)
+        return;
+    ptx_for(b, &index, ptx_add(b, index, threads), ptx_int(table.channels), threads);
+    ptx_val channel = ptx_add(b, table.first, index);
+    store_entry(b, epilogue, table, index,
+                epilogue_channel(b, args, epilogue, channel, is_channel(b, args, channel)));
     ptx_end_for(b);
 }
 

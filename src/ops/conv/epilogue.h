@@ -51,15 +51,21 @@ struct channel_terms epilogue_channel(ptx_builder *b, const struct signature *ar
 
 /* The terms of a tile's channels in dynamic shared memory, where each costs one short load. */
 struct term_table {
-    int32_t offset; /* a multiple of 16 bytes */
-    int32_t channels;
+    int offset; /* a multiple of 16 bytes */
+    int channels;
+    int threads;   /* the block's first so many fill it */
+    ptx_val first; /* the channel of its first entry */
 };
 
 int term_table_bytes(const struct epilogue *epilogue, int channels);
 
-/* The block's first `threads` fill it from channel `first` on. A barrier must follow. */
+/* Filling comes in two halves, so that a kernel can work while the loads are under way. Where
+ * `wanted` fails, nothing is loaded. A barrier must follow the second half. */
+struct channel_terms fetch_terms(ptx_builder *b, const struct signature *args,
+                                 const struct epilogue *epilogue, struct term_table table,
+                                 ptx_val wanted);
 void fill_term_table(ptx_builder *b, const struct signature *args, const struct epilogue *epilogue,
-                     struct term_table table, ptx_val first, int threads);
+                     struct term_table table, struct channel_terms fetched);
 
 /* Reads `count` entries, a power of two that divides `index`. */
 void read_term_table(ptx_builder *b, const struct epilogue *epilogue, struct term_table table,

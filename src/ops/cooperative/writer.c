@@ -64,14 +64,15 @@ static ptx_val has_channel(const struct writer *w, ptx_val channel)
     return channels % tile ? ptx_lt(w->b, channel, ptx_int(channels)) : ptx_bool(true);
 }
 
-static struct term_table table_of(const struct writer *w)
-{
-    return (struct term_table){w->s->terms_offset, writer_channels(w->s)};
-}
-
 static ptx_val first_channel(const struct writer *w)
 {
     return ptx_mad(w->b, w->place->group, ptx_int(w->s->form.channels), w->place->channel);
+}
+
+static struct term_table table_of(const struct writer *w)
+{
+    return (struct term_table){w->s->terms_offset, writer_channels(w->s), w->s->threads,
+                               first_channel(w)};
 }
 
 static ptx_val line_at(ptx_builder *b, struct coordinate line)
@@ -209,11 +210,12 @@ void prepare_writing(ptx_builder *b, const struct writer_spec *s, const struct s
                      const struct block_place *place)
 {
     struct writer w = {b, s, args, place};
+    struct channel_terms terms = fetch_terms(b, args, &s->epilogue, table_of(&w), ptx_bool(true));
     if (has_twin(&s->epilogue)) {
         w.y = arg_matrix(b, args, "y", &s->form, place->group);
         walk_tile(&w, PREFETCH_TWIN);
     }
-    fill_term_table(b, args, &s->epilogue, table_of(&w), first_channel(&w), s->threads);
+    fill_term_table(b, args, &s->epilogue, table_of(&w), terms);
 }
 
 void write_sums(ptx_builder *b, const struct writer_spec *s, const struct signature *args,

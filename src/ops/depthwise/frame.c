@@ -94,6 +94,13 @@ static void load_twin(const struct frame_state *k)
     box_load(k->b, &k->f->out, &twin, k->origin);
 }
 
+static struct term_table term_table(const struct frame_state *k)
+{
+    const struct frame *f = k->f;
+    return (struct term_table){f->terms_offset, f->out.extent[AXIS_C], f->config.threads,
+                               k->origin[AXIS_C]};
+}
+
 /* The first weights are asked for ahead of the input, so that the two latencies overlap. */
 void frame_load(struct frame_state *k)
 {
@@ -108,6 +115,8 @@ void frame_load(struct frame_state *k)
     clear_shared(b, f->out.offset, threads);
     await_inputs(b);
     fetch_taps(k, thread, taps, batch);
+    struct channel_terms terms =
+        fetch_terms(b, k->args, &f->epilogue, term_table(k), ptx_bool(true));
     ptx_barrier(b);
 
     ptx_section(b, "load them");
@@ -122,6 +131,7 @@ void frame_load(struct frame_state *k)
         place_taps(k, taps, batch);
         ptx_end_for(b);
     }
+    fill_term_table(b, k->args, &f->epilogue, term_table(k), terms);
     box_await(b, &f->in);
     if (has_twin(&f->epilogue))
         box_await(b, &f->out);
@@ -157,11 +167,9 @@ struct patch patch_at(const struct frame_state *k, ptx_val channel, ptx_val inde
 
 struct channel_terms frame_channel_terms(const struct frame_state *k, ptx_val channel)
 {
-    ptx_builder *b = k->b;
-    struct tensor y = arg_tensor(b, k->args, "y");
-    channel = ptx_add(b, k->origin[AXIS_C], channel);
-    return epilogue_channel(b, k->args, &k->f->epilogue, channel,
-                            tensor_holds(b, &y, AXIS_C, channel));
+    struct channel_terms terms = {0};
+    read_term_table(k->b, &k->f->epilogue, term_table(k), channel, 1, &terms);
+    return terms;
 }
 
 void frame_write(const struct frame_state *k, const struct patch *patch, struct cell cell,

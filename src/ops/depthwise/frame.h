@@ -38,6 +38,7 @@ struct frame {
     struct epilogue epilogue;
     struct box in, out;
     struct filter_table table;
+    int32_t terms_offset;
     ptx_type math;
     int32_t multiplier;
     int32_t shift[AXES]; /* the cell of `in` under a tile's first output and first tap */

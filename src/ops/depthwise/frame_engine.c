@@ -102,12 +102,13 @@ static int table_bytes(const struct frame *f)
     return (int)min64(round_up(cells * ptx_type_size(f->table.type), 16), 1 << 26);
 }
 
-/* Shared memory holds the input, the table, then the output. */
+/* Shared memory holds the input, the table, the output, then the epilogue's terms. */
 static int place_parts(struct frame *f)
 {
     f->table.offset = box_bytes(&f->in);
     f->out.offset = f->table.offset + table_bytes(f);
-    return f->out.offset + box_bytes(&f->out);
+    f->terms_offset = f->out.offset + box_bytes(&f->out);
+    return f->terms_offset + term_table_bytes(&f->epilogue, f->out.extent[AXIS_C]);
 }
 
 static struct frame lay_out(const struct conv_problem *p, const struct frame_kernel *kernel,
@@ -199,7 +200,8 @@ static double estimate(const struct conv_problem *p, struct frame *f, struct fra
 
     /* Short runs waste parts of sectors and of DRAM bursts, and halos come again from L2. */
     double tiles = (double)count_tiles(p, f);
-    double fetched = tiles * (in.bytes * (1 + 66.0 / in.run) + out.bytes * (1 + 73.0 / out.run));
+    double outputs = out.bytes * (1 + has_twin(&f->epilogue));
+    double fetched = tiles * (in.bytes * (1 + 66.0 / in.run) + outputs * (1 + 73.0 / out.run));
     double memory = memory_us(target, 0.76 * conv_bytes(p) + 0.17 * fetched) * CLOCKS_PER_US;
     double turns = (double)ceil_div((int64_t)tiles, target->sm_count);
     double busy = overlapped(overlapped(work.issued / 4.0, work.shared / 1.4), work.arithmetic);

@@ -75,18 +75,26 @@ static ptx_val load_band_word(const struct paired_kernel *k, int row, int block,
     return ptx_shl(b, ptx_convert(b, bits, PTX_U32), ptx_mul(b, odd, ptx_int(16)));
 }
 
+static struct term_table term_table(const struct paired_kernel *k)
+{
+    const struct paired_spec *s = k->s;
+    return (struct term_table){s->barrier_offset + PAIRED_BARRIER_BYTES, s->out.extent[AXIS_C],
+                               paired_threads(&s->config), k->slab_start};
+}
+
 static void load_channel_constants(struct paired_kernel *k)
 {
     ptx_builder *b = k->b;
     const struct paired_spec *s = k->s;
-    struct tensor w = arg_tensor(b, k->args, "w");
+    struct channel_terms terms =
+        fetch_terms(b, k->args, &s->epilogue, term_table(k), ptx_bool(true));
     for (int i = 0; i < s->window.taps[AXIS_H] * s->blocks; i++)
         for (int pair = 0; pair < PAIRS; pair++)
             k->bands[i][pair] = load_band_word(k, i / s->blocks, i % s->blocks, pair);
-    for (int c = 0; c < PAIRED_CHANNELS; c++)
-        k->terms[c] =
-            epilogue_channel(b, k->args, &s->epilogue, ptx_add(b, first_channel(k), ptx_int(c)),
-                             tensor_holds(b, &w, AXIS_N, first_channel(k)));
+    if (channel_term_count(&s->epilogue)) {
+        fill_term_table(b, k->args, &s->epilogue, term_table(k), terms);
+        ptx_barrier(b);
+    }
 }
 
 /* ---- Tiles ---- */
@@ -254,6 +262,8 @@ static void compute_tile(struct paired_kernel *k)
     for (int row = 0; row < window_span(&s->window, AXIS_H, s->config.rows); row++)
         for (int block = 0; block < s->blocks; block += 2)
             multiply_blocks(k, row, block, (int)min64(s->blocks - block, 2));
+    read_term_table(b, &s->epilogue, term_table(k), ptx_mul(b, k->chunk, ptx_int(PAIRED_CHANNELS)),
+                    PAIRED_CHANNELS, k->terms);
     for (int i = 0; i < s->config.rows * HALVES; i++)
         write_row(k, i / HALVES, i % HALVES);
 }

@@ -50,6 +50,12 @@ static bool lay_out(const struct conv_problem *p, const struct paired_config *c,
     return true;
 }
 
+static int shared_size(const struct paired_spec *s)
+{
+    return s->barrier_offset + PAIRED_BARRIER_BYTES +
+           term_table_bytes(&s->epilogue, s->out.extent[AXIS_C]);
+}
+
 static int64_t tiles_along(const struct conv_problem *p, const struct paired_spec *s, int axis)
 {
     return ceil_div(p->y.extent[axis], s->out.extent[axis]);
@@ -66,14 +72,12 @@ static int64_t count_tiles(const struct conv_problem *p, const struct paired_spe
 static int count_registers(const struct paired_spec *s)
 {
     enum { ADDRESSING = 28 };
-    int terms = channel_term_count(&s->epilogue) * PAIRED_CHANNELS;
-    return 4 * (s->window.taps[AXIS_H] * s->blocks + 4 * s->config.rows + 6) + terms + ADDRESSING;
+    return 4 * (s->window.taps[AXIS_H] * s->blocks + 4 * s->config.rows + 6) + ADDRESSING;
 }
 
 static int count_resident(const struct paired_spec *s, const ptx_target *target)
 {
-    return resident_blocks(target, paired_threads(&s->config), count_registers(s),
-                           s->barrier_offset + PAIRED_BARRIER_BYTES);
+    return resident_blocks(target, paired_threads(&s->config), count_registers(s), shared_size(s));
 }
 
 /* The blocks that share the tiles of each slab. */
@@ -248,8 +252,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     step_axis_divisor(step, "tiles_h", p->y.rank, AXIS_H, tiles_along(p, &s, AXIS_H));
     step_size(step, "tiles", PTX_U32, count_tiles(p, &s));
     step_size(step, "walkers", PTX_U32, walkers);
-    step_launch(step, walkers * s.slabs, paired_threads(&s.config),
-                s.barrier_offset + PAIRED_BARRIER_BYTES);
+    step_launch(step, walkers * s.slabs, paired_threads(&s.config), shared_size(&s));
 }
 
 const struct conv_engine depthwise_paired_engine = {

@@ -151,7 +151,8 @@ static double estimate(const struct search *s, const struct tile *tile, double t
     double rounds = (double)ceil_div(tile->count, target->sm_count);
     double alone = 1000 + bytes / 16 + 1.7 * count_instructions(s);
     double clocks = overlapped(rounds * busy, alone * at_least(rounds / resident, 1));
-    return combined_us(s, bytes * (double)tile->count, at_least(clocks, rounds * BLOCK_CLOCKS)) +
+    return combined_us(s, bytes * (double)tile->count + epilogue_bytes(s->p),
+                       at_least(clocks, rounds * BLOCK_CLOCKS)) +
            0.09 * busy * (double)min64((int64_t)rounds, resident) / CLOCKS_PER_US;
 }
 

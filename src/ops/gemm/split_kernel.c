@@ -212,6 +212,7 @@ static void write_planes(const struct split_kernel *k, const struct writer_state
 {
     enum { PAIRS_AT_ONCE = 8 };
     ptx_builder *b = k->b;
+    renew_terms(writer, origin);
     ptx_val pixel = own_pair(k), first = ptx_add(b, origin->channel, k->me.column);
     struct target start = find_target(writer, origin, ptx_add(b, origin->pixel, pixel), first);
     struct neighbours pairs[PAIRS_AT_ONCE];

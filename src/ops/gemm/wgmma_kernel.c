@@ -189,6 +189,7 @@ static void consume(struct wgmma_kernel *k)
         multiply_steps(k, k->first_step, k->last_step, k->tile->row_bytes / SLICE_BYTES);
         products_drain(&k->products);
         ptx_section(b, "add up the cluster's sums");
+        renew_terms(&writer, &origin);
         share_partial_sums(k);
         add_partial_sums(k, &writer, &origin);
     } else {

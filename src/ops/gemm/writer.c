@@ -121,10 +121,10 @@ static ptx_tensor_map_desc plane_map(const struct conv_problem *p, const struct 
 void step_writer(struct step *step, const struct conv_problem *p, const struct writer *writer)
 {
     step_epilogue(step, p);
-    if (!drains_by_tma(writer) || has_twin(&p->epilogue))
+    if (!drains_by_tma(writer)) {
         step_tensor(step, "y", &p->y, true, (int64_t[AXES]){[AXIS_C] = 256});
-    if (!drains_by_tma(writer))
         return;
+    }
     ptx_tensor_map_desc map = (writer->drain == DRAIN_TMA ? pixel_map : plane_map)(p, writer);
     step_tensor_map(step, "y_map", &map, p->y.place);
     if (has_twin(&p->epilogue))

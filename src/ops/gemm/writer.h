@@ -79,8 +79,9 @@ struct writer_state {
     const struct writer *writer;
     const struct wgmma_tile *tile;
     const struct consumer *me;
-    ptx_var turn;   /* counts its chunks */
-    ptx_var tabled; /* the first channel in the table of terms */
+    ptx_var turn;                 /* counts its chunks */
+    ptx_var tabled;               /* the first channel in the table of terms */
+    struct channel_terms fetched; /* on its way there */
 };
 
 /* All consumers call these in this order, the middle two before and after each tile's products.
@@ -89,12 +90,15 @@ struct writer_state writer_state_of(ptx_builder *b, const struct signature *args
                                     const struct writer *writer, const struct wgmma_tile *tile,
                                     const struct consumer *me);
 void start_writing(const struct writer_state *w);
-void prepare_tile(const struct writer_state *w, const struct tile_origin *origin);
+void prepare_tile(struct writer_state *w, const struct tile_origin *origin);
 void write_tile(const struct writer_state *w, const struct tile_origin *origin,
                 const ptx_var *sums);
 void finish_writing(const struct writer_state *w);
 
 /* ---- For kernels that store sums without write_tile ---- */
+
+/* Comes first, between the products and the stores. */
+void renew_terms(const struct writer_state *w, const struct tile_origin *origin);
 
 struct corner {
     ptx_val row, column; /* in the tile */

@@ -26,22 +26,30 @@ struct writer_state writer_state_of(ptx_builder *b, const struct signature *args
 
 /* ---- The epilogue ---- */
 
-static struct term_table table_of(const struct writer_state *w)
+static struct term_table table_of(const struct writer_state *w, const struct tile_origin *origin)
 {
-    return (struct term_table){w->writer->offset + w->writer->staged_bytes, tile_channels(w->tile)};
+    return (struct term_table){w->writer->offset + w->writer->staged_bytes, tile_channels(w->tile),
+                               w->tile->consumers * WARPGROUP,
+                               overall_channel(w, origin, origin->channel)};
 }
 
 /* A block's tiles mostly have the same channels, and then it fills the table once. */
-static void renew_terms(const struct writer_state *w, const struct tile_origin *origin)
+static ptx_val is_stale(const struct writer_state *w, struct term_table table)
+{
+    return ptx_ne(w->b, table.first, ptx_get(w->b, w->tabled));
+}
+
+void renew_terms(const struct writer_state *w, const struct tile_origin *origin)
 {
     ptx_builder *b = w->b;
-    int threads = w->tile->consumers * WARPGROUP;
-    ptx_val first = overall_channel(w, origin, origin->channel);
-    ptx_if(b, ptx_ne(b, first, ptx_get(b, w->tabled)));
-    ptx_named_barrier(b, ptx_int(CONSUMERS_BARRIER), threads);
-    fill_term_table(b, w->args, &w->writer->epilogue, table_of(w), first, threads);
-    ptx_named_barrier(b, ptx_int(CONSUMERS_BARRIER), threads);
-    ptx_set(b, w->tabled, first);
+    struct term_table table = table_of(w, origin);
+    if (!channel_term_count(&w->writer->epilogue))
+        return;
+    ptx_if(b, is_stale(w, table));
+    ptx_named_barrier(b, ptx_int(CONSUMERS_BARRIER), table.threads);
+    fill_term_table(b, w->args, &w->writer->epilogue, table, w->fetched);
+    ptx_named_barrier(b, ptx_int(CONSUMERS_BARRIER), table.threads);
+    ptx_set(b, w->tabled, table.first);
     ptx_end_if(b);
 }
 
@@ -52,7 +60,8 @@ static ptx_val finish_run(const struct writer_state *w, const struct tile_origin
     const struct epilogue *epilogue = &w->writer->epilogue;
     struct channel_terms terms[2];
     struct flat_pixel pixel = {0};
-    read_term_table(b, epilogue, table_of(w), n->channel, n->axis == AXIS_C ? n->count : 1, terms);
+    read_term_table(b, epilogue, table_of(w, origin), n->channel, n->axis == AXIS_C ? n->count : 1,
+                    terms);
     if (needs_coordinates(epilogue)) {
         pixel = locate_pixel(b, w->args, ptx_add(b, origin->pixel, n->pixel));
         pixel.at[AXIS_C] = overall_channel(w, origin, ptx_add(b, origin->channel, n->channel));
@@ -290,18 +299,19 @@ static void write_directly(const struct writer_state *w, const struct tile_origi
 
 /* ---- A tile ---- */
 
-void prepare_tile(const struct writer_state *w, const struct tile_origin *origin)
+void prepare_tile(struct writer_state *w, const struct tile_origin *origin)
 {
     int requested = loads_twin_by_tma(w->writer) ? (int)min64(count_chunks(w), WRITER_BUFFERS) : 0;
     for (int i = 0; i < requested; i++)
         request_twin(w, chunk_of(w, origin, i));
-    if (has_twin(&w->writer->epilogue) && (!requested || requested < count_chunks(w)))
+    if (has_twin(&w->writer->epilogue) && !requested)
         prefetch_twin(w, origin);
-    if (channel_term_count(&w->writer->epilogue))
-        renew_terms(w, origin);
+    struct term_table table = table_of(w, origin);
+    w->fetched = fetch_terms(w->b, w->args, &w->writer->epilogue, table, is_stale(w, table));
 }
 
 void write_tile(const struct writer_state *w, const struct tile_origin *origin, const ptx_var *sums)
 {
+    renew_terms(w, origin);
     (w->writer->drain == DRAIN_SUMS ? write_directly : write_chunks)(w, origin, sums);
 }

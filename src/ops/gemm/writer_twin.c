@@ -1,8 +1,8 @@
 /* A residual with the output's strides takes the output's way backwards: into the chunk's buffer,
  * where each thread finds it in the very places that its results will go to.
  *
- * A tile's share is asked into L2 before the tile is multiplied. TMA then loads a chunk as soon as
- * its buffer has drained, two chunks ahead. The other drains hold the next chunk in registers. */
+ * TMA loads a chunk as soon as its buffer has drained, two chunks ahead. The other drains ask the
+ * tile's share into L2 before the tile is multiplied, and hold the next chunk in registers. */
 #include "base/util.h"
 #include "ops/gemm/writer_parts.h"
 

@@ -3,8 +3,7 @@
  *     out = (in + pad_lo + pad_hi - dilation * (filter - 1) - 1) / stride + 1, floored
  *     y = activation(scale * convolution + bias + residual)
  *
-
- * Sums are kept in f32 (f64 for f64) and rounded once. Padding behaves as real zeros.
+ * Sums are kept in f32 (f64 for f64) and rounded once. Zero padding behaves as real zeros.
  * Limits: 2^40 elements in a tensor, any one axis below 2^31, 2^23 taps in a filter channel.
  * An empty batch succeeds. All calls are thread-safe.
  */
@@ -77,16 +76,15 @@ enum {
     /* With PTX_CONV_RESIDUAL: add it after the activation. */
     PTX_CONV_RESIDUAL_LAST = 64,
     /* An image's result has the same bits whatever batch it is in, and wherever in it, on one kind
-       of GPU and with the rest of the descriptor unchanged. Not for the gradients of the filter and
-       the bias. */
+     * of GPU and with the rest of the descriptor unchanged. Not for the gradients of the filter and
+     * the bias. */
     PTX_CONV_BATCH_INVARIANT = 128,
-
 };
 
 /* What a custom epilogue is given for one element of y. Fields may be added at the end. */
 typedef struct ptx_epilogue_args {
-    ptx_val
-        value; /* f32, or f64 for f64: the sum, after any scale, bias, residual and activation */
+    /* f32, or f64 for f64: the sum, after any scale, bias, residual and activation. */
+    ptx_val value;
 
     /* The element's coordinates and y's extents, as u32: image, channel, then the spatial axes.
      * Past the rank they are 0 and 1. The coordinates are always inside y. */
@@ -120,7 +118,6 @@ typedef struct ptx_conv_desc {
     uint32_t alignment; /* of x, w and y in bytes: 16 (default), or any power of two down to the
                            size of x's elements. Every pointer is aligned to its own element. */
     ptx_strides x_strides; /* each of the tensor that the buffer holds in this pass */
-
     ptx_strides w_strides;
     ptx_strides y_strides;    /* no two outputs may share an address */
     uint64_t workspace_limit; /* in bytes; default UINT64_MAX. Every problem runs with 0. */
@@ -139,7 +136,6 @@ typedef struct ptx_conv_desc {
     ptx_strides residual_strides; /* default: as y. A stride of 0 broadcasts. */
     ptx_epilogue_fn epilogue;     /* the caller's own last step, or NULL */
     void *epilogue_user;
-
 } ptx_conv_desc;
 
 /* Writes the defaults to the first `size` bytes. */

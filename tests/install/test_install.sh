@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Installs the build, moves the installed tree, and uses it as a program outside this one would.
 #
-# usage: test_install.sh BUILD_DIR LIBDIR CASE     with CC and CFLAGS as in the build
+# usage: test_install.sh BUILD_DIR LIBDIR CASE     with CC, CXX and CFLAGS as in the build
 
 set -euo pipefail
 build=$1 consumer=$(dirname "$0")/consumer
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 prefix=$scratch/moved lib=$scratch/moved/$2
+strict=(-fsyntax-only -Wall -Wextra -Wpedantic -Werror -I"$prefix/include")
 export PTXGEN_DRIVER=sim
 
 fail() {
@@ -53,6 +54,31 @@ exports_only_the_api() {
         nm --extern-only --defined-only "$lib/libptxgen.a"
     } | awk 'NF == 3 && $3 !~ /^(ptx_|_)/')
     [[ -z $strays ]] || fail "exported by mistake: $strays"
+}
+
+# PTXGEN_UPDATE_GOLDEN=1 rewrites the file, whose diff must then only add or grow.
+keeps_its_surface() {
+    local here
+    here=$(dirname "$0")
+    "$here/surface.py" "$prefix" "$lib/libptxgen.so" >"$scratch/surface.txt"
+    [[ -z ${PTXGEN_UPDATE_GOLDEN:-} ]] || cp "$scratch/surface.txt" "$here"
+    diff "$here/surface.txt" "$scratch/surface.txt" || fail "the public surface has changed"
+}
+
+has_headers_that_stand_alone() {
+    [[ -n $CXX ]] || exit 77
+    local header
+    for header in "$prefix"/include/ptxgen/*.h; do
+        $CC -std=c11 -x c "${strict[@]}" -include "$header" - <<<'int main(void);'
+        $CXX -std=c++11 -x c++ "${strict[@]}" -include "$header" - <<<'int main();'
+    done
+}
+
+is_under_2_mb() {
+    [[ $CFLAGS != *sanitize* ]] || exit 77
+    local bytes
+    bytes=$(stat --dereference --format %s "$lib/libptxgen.so")
+    ((bytes < 2000000)) || fail "the stripped library has $bytes bytes"
 }
 
 needs_only_libc() {

@@ -4,13 +4,18 @@
 
 #include <float.h>
 
-enum { FRAME_REGISTERS = 36, TRANSIT_REGISTERS = 16, LINE_BYTES = 128 };
+enum {
+    FRAME_REGISTERS = 36,
+    TRANSIT_REGISTERS = 16,
+    LINE_BYTES = 128,
+    PADDING_SHARE = 8, /* this fraction of the boxes is set aside against bank conflicts */
+};
 
-/* A trip has a predicate and an address, besides any loads that wait in registers. */
+/* Trips share most of their checks and addresses. Some loads wait in registers. */
 static int stream_registers(const struct box *box)
 {
     int64_t words = ceil_div((int64_t)box->unit[box->vector_axis] * ptx_type_size(box->type), 4);
-    return stream_held(box) * (int)words + 2 * box_trips(box);
+    return stream_held(box) * (int)words + box_trips(box) / 2;
 }
 
 static bool can_fetch(const struct planes *s, const struct operand *operand,
@@ -35,7 +40,7 @@ static int count_resident(const struct planes_layout *f, struct planes_work grou
                                      : stream_registers(&s->x.box) + stream_registers(&s->dy.box);
     return resident_blocks(target, planes_threads(&s->shape),
                            FRAME_REGISTERS + sums + group.registers + fetching,
-                           planes_shared_bytes(s));
+                           planes_shared_bytes(s) + s->box_bytes / PADDING_SHARE);
 }
 
 /* A block's work on one tile. */
@@ -111,7 +116,7 @@ static struct deal deal_of(const struct planes_layout *f)
                          (int64_t)s->crew * s->channel_tiles};
 }
 
-/* Tries a full GPU, and the fewest parts. Gives DBL_MAX if the shape will not do. */
+/* Tries two waves, one, and the fewest parts. Gives DBL_MAX if the shape will not do. */
 static double choose_parts(struct planes_layout *f, const struct choices *choices, int32_t *parts)
 {
     struct planes_work group = f->kernel->work(&f->s);
@@ -122,7 +127,7 @@ static double choose_parts(struct planes_layout *f, const struct choices *choice
     struct tile_work work = count_tile(f, group);
     struct deal deal = deal_of(f);
     const struct planes_config *only = choices->only;
-    for (int blocks = resident; blocks >= 0; blocks -= resident) {
+    for (int blocks = 2 * resident; blocks >= 0; blocks -= resident) {
         if (only && (only->parts > 1) != (blocks > 0))
             continue;
         int64_t count = count_parts(f->p, choices, deal, blocks);
@@ -135,15 +140,11 @@ static double choose_parts(struct planes_layout *f, const struct choices *choice
 
 bool consider_planes(struct planes_layout *f, struct choices *choices)
 {
-    int32_t parts = 0;
+    struct planes_config config = {0};
     lay_out_planes(f);
-    double microseconds = choose_parts(f, choices, &parts);
-    if (microseconds == DBL_MAX || !is_wanted(choices, microseconds))
-        return microseconds < DBL_MAX;
-    pad_planes(&f->s);
-    microseconds = at_least(choose_parts(f, choices, &parts), microseconds);
-    if (microseconds < DBL_MAX)
-        offer(choices, &(struct planes_config){f->s.shape, parts}, sizeof(struct planes_config),
-              microseconds);
-    return true;
+    double microseconds = choose_parts(f, choices, &config.parts);
+    config.shape = f->s.shape;
+    if (config.parts)
+        offer(choices, &config, sizeof config, microseconds);
+    return config.parts;
 }

@@ -123,18 +123,22 @@ void lay_out_planes(struct planes_layout *f)
     place_boxes(s);
 }
 
-/* Pads both boxes for the way that a warp's lanes step from patch to patch. */
-void pad_planes(struct planes *s)
+/* Pads both boxes for the way that a warp's lanes step from patch to patch, if there is room. */
+static void pad_boxes(struct planes *s, const ptx_target *target)
 {
+    struct planes padded = *s;
     struct box_access x = {.bytes = 16}, dy = x;
     for (int axis = 0; axis < AXES; axis++) {
         x.count[axis] = dy.count[axis] = axis == AXIS_C ? 1 : s->shape.patches[axis];
         dy.step[axis] = s->shape.patch[axis];
         x.step[axis] = s->shape.patch[axis] * s->window.stride[axis];
     }
-    box_pad(&s->x.box, &x);
-    box_pad(&s->dy.box, &dy);
-    place_boxes(s);
+    box_pad(&padded.x.box, &x);
+    box_pad(&padded.dy.box, &dy);
+    place_boxes(&padded);
+    if (resident_blocks(target, planes_threads(&s->shape), 1, planes_shared_bytes(&padded)) >=
+        s->shape.resident)
+        *s = padded;
 }
 
 int planes_shared_bytes(const struct planes *s)
@@ -199,7 +203,7 @@ void planes_append(const struct conv_problem *p, const struct planes_kernel *ker
     struct planes *s = &f.s;
     s->epilogue = parts_epilogue(p, &parts);
     lay_out_planes(&f);
-    pad_planes(s);
+    pad_boxes(s, &recipe->target);
     struct step *step =
         recipe_add(recipe, kernel->generate, s, sizeof *s, conv_name(p, kernel->family).text);
     step->awaits_inputs = true;

@@ -23,9 +23,8 @@ struct planes_layout start_planes(const struct conv_problem *p, const struct pla
 /* The jobs of a tile. It fills in the spec's pieces. */
 int64_t count_jobs(struct planes *s);
 
-/* Fills in the rest. Padding against bank conflicts takes longer, and adds little room. */
+/* Fills in the rest, without padding against bank conflicts. */
 void lay_out_planes(struct planes_layout *f);
-void pad_planes(struct planes *s);
 
 int planes_shared_bytes(const struct planes *s);
 int64_t planes_tiles(const struct planes_layout *f);

@@ -4,12 +4,19 @@
 #include "ops/depthwise/frame.h"
 #include "ops/depthwise_wgrad/layout.h"
 
-enum { SECTOR_BYTES = 32, FEWEST_BYTES = 64, MOST_BYTES = 256 };
+enum {
+    SECTOR_BYTES = 32,
+    FEWEST_BYTES = 64, /* that a thread fetches for a tile */
+    MOST_BYTES = 256,
+    PLANAR_WARPS = 4, /* channels last takes twice as many */
+    LARGE_SIDE = 64,  /* with run-time sizes, longer ones all share their kernels */
+};
 
 struct search {
     struct planes_layout l;
     struct choices *choices;
     bool has_fit;
+    bool wants_one; /* any shape that fits is as good as another, so all sizes share the first */
 };
 
 /* The least that covers `all` in as few turns as `most` does. */
@@ -47,11 +54,16 @@ static void find_whole_axes(struct search *f)
     for (int axis = AXIS_D; axis < AXES; axis++) {
         int64_t x = known_size(f->l.p->x.extent[axis], axis, f->choices->specialize);
         int64_t dy = known_size(f->l.p->y.extent[axis], axis, f->choices->specialize);
-        bool is_whole =
-            (int64_t)shape->patch[axis] * shape->patches[axis] >= dy && max64(x, dy) <= INT16_MAX;
+        bool is_whole = (int64_t)shape->patch[axis] * shape->patches[axis] >= dy &&
+                        max64(x, dy) <= (f->choices->specialize ? INT16_MAX : LARGE_SIDE);
         shape->longest_x[axis - AXIS_D] = (int16_t)(is_whole ? x : 0);
         shape->longest_dy[axis - AXIS_D] = (int16_t)(is_whole ? dy : 0);
     }
+}
+
+static bool is_done(const struct search *f)
+{
+    return f->wants_one && f->has_fit;
 }
 
 /* Tiles give each thread about so many bytes to fetch, in whole rounds of patches. */
@@ -63,7 +75,8 @@ static void list_lengths(struct search *f)
     int64_t patch_bytes = (int64_t)shape->patch[AXIS_H] * shape->patch[AXIS_W] *
                           shape->patches[AXIS_C] * (1 + stride[AXIS_H] * stride[AXIS_W]) *
                           ptx_type_size(f->l.p->y.type);
-    for (int64_t bytes = FEWEST_BYTES; bytes <= MOST_BYTES; bytes *= 2) {
+    for (int64_t bytes = MOST_BYTES >> f->wants_one; bytes >= FEWEST_BYTES && !is_done(f);
+         bytes /= 2) {
         grow_tile(f, round * max64(planes_threads(shape) * bytes / (patch_bytes * round), 1));
         find_whole_axes(f);
         if (planes_patches(shape) != previous)
@@ -75,8 +88,8 @@ static void list_lengths(struct search *f)
 static void list_tiles(struct search *f)
 {
     int64_t rows = known_size(f->l.p->y.extent[AXIS_H], AXIS_H, f->choices->specialize);
-    for (int32_t height = rows > 1 ? 2 : 1; height <= PLANES_MAX_ROWS && height < 2 * rows;
-         height *= 2) {
+    int32_t tallest = (int32_t)min64(next_power_of_two(rows), PLANES_MAX_ROWS >> f->wants_one);
+    for (int32_t height = tallest; height >= min64(rows, 2); height /= 2) {
         f->l.s.shape.patch[AXIS_H] = fitted_length(rows, height);
         list_lengths(f);
     }
@@ -137,11 +150,13 @@ static void list_blocks(struct search *f)
     int sector = SECTOR_BYTES / ptx_type_size(f->l.p->y.type);
     if (box_vector_axis(&f->l.p->y) == AXIS_C && f->l.p->y.extent[AXIS_C] > sector / 4) {
         for (int channels = sector / 2; channels <= 2 * sector; channels *= 2)
-            list_feeds(f, channels, 8);
+            list_feeds(f, channels, 2 * PLANAR_WARPS);
         return;
     }
-    for (int channels = 1; channels <= 4; channels *= 2)
-        list_block(f, channels, 4);
+    f->wants_one = !f->choices->specialize && f->l.p->y.extent[AXIS_W] > LARGE_SIDE &&
+                   f->l.p->y.extent[AXIS_H] >= LARGE_SIDE;
+    for (int channels = 1; channels <= PLANAR_WARPS; channels *= 2)
+        list_block(f, channels, PLANAR_WARPS);
 }
 
 static int32_t widest_vector(const struct conv_problem *p)
@@ -171,9 +186,9 @@ static void reconsider(const struct conv_problem *p, const struct planes_kernel 
                        struct planes_shape shape, struct choices *choices)
 {
     for (int i = 0; i < COUNT_OF(shape.longest_x); i++)
-        if (shape.longest_dy[i] && (p->x.extent[AXIS_D + i] > shape.longest_x[i] ||
-                                    p->y.extent[AXIS_D + i] > shape.longest_dy[i]))
-            return;
+        if (p->x.extent[AXIS_D + i] > shape.longest_x[i] ||
+            p->y.extent[AXIS_D + i] > shape.longest_dy[i])
+            shape.longest_x[i] = shape.longest_dy[i] = 0;
     if (shape.transits && p->pad_mode != PTX_PAD_ZEROS)
         return;
     shape.vector = (int32_t)min64(shape.vector, widest_vector(p));

@@ -9,7 +9,7 @@
 
 enum {
     THREADS = 256,
-    MAX_PRODUCTS = 1700, /* unrolled in one patch, which bounds the compile time */
+    MAX_PRODUCTS = 1300, /* unrolled in one patch, which bounds the compile time */
     LONGEST_PATCH = 8,
     SECTOR_BYTES = 32,
 };
@@ -111,6 +111,8 @@ static void list_blocks(const struct conv_problem *p, struct window_config c,
                         struct choices *choices)
 {
     struct patch_work n = count_work(p, c.tile);
+    /* With run-time sizes, every load has a check and every row a pointer. */
+    n.registers += choices->specialize ? 0 : (int)(n.loads + n.outputs);
     if (n.sums * n.outputs > MAX_PRODUCTS || n.row > LATTICE_MAX_ROW || n.registers > 240)
         return;
     int64_t lanes = p->y.extent[AXIS_C] / c.tile[AXIS_C];

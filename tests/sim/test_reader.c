@@ -23,6 +23,8 @@ static void malformed_statements_are_refused_with_their_line(void **state)
         {"bra nowhere;", "the label 'nowhere' is not defined"},
         {"L: L:", "'L' is declared twice"},
         {".reg .b32 %x<4000000000>;", "4000000000 is outside"},
+        {".pragma \"used_bytes_mask 15\"; .pragma \"frob\";",
+         "expected '\"nounroll\"', found '\"frob"},
         {"// caf\xc3\xa9", "PTX must be ASCII"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)

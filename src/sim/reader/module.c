@@ -109,7 +109,11 @@ static bool accept_pragma(Reader *r)
 {
     if (!accept(r, ".pragma"))
         return false;
-    expect(r, "\"nounroll\"");
+    static const char partial_load[] = "\"used_bytes_mask "; /* nvcc's hint; all are loaded */
+    if (strncmp(r->token.start, partial_load, strlen(partial_load)) == 0)
+        take(r);
+    else
+        expect(r, "\"nounroll\"");
     expect(r, ";");
     return true;
 }

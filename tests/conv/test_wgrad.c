@@ -124,6 +124,19 @@ static void without_workspace_a_cluster_shares_the_pixels(void **state)
     assert_right(*state, &desc, CHECK_SMALL_INTEGERS);
 }
 
+static void no_candidate_is_estimated_to_take_no_time(void **state)
+{
+    ptx_conv_desc desc = same_problem(8, 32, ptx_dims2(40, 40), 32, 3);
+    ptx_candidate candidates[256];
+    int count;
+    desc.pass = PTX_CONV_WEIGHT_GRADIENT;
+    assert_ok(ptx_conv_candidates(ptx_handle_target(*state), &desc, candidates, sizeof *candidates,
+                                  COUNT_OF(candidates), &count));
+    assert_in_range(count, 1, COUNT_OF(candidates));
+    for (int i = 0; i < count; i++)
+        assert_true(candidates[i].estimate_us > 1);
+}
+
 /* Planning alone: the tensors have 2^40 elements, or the filter has. */
 static void the_largest_problems_have_a_plan_without_workspace(void **state)
 {
@@ -150,6 +163,7 @@ int main(int argc, char **argv)
         device_test(a_stem_that_is_read_in_pixel_pairs_writes_only_its_weights),
         device_test(an_odd_group_out_is_bundled_with_no_other),
         device_test(without_workspace_a_cluster_shares_the_pixels),
+        device_test(no_candidate_is_estimated_to_take_no_time),
         device_test(the_largest_problems_have_a_plan_without_workspace),
     };
     return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);

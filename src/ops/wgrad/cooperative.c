@@ -186,7 +186,7 @@ static void try_rings(const struct search *search, struct gradient_config c, int
     struct cooperative_spec s;
     if (!choose_parts(&s, search->p, &search->operands, &c, target->sm))
         return;
-    struct gradient_config best = c;
+    struct gradient_config best = {0};
     double best_us = 0;
     int registers = cooperative_registers(&s), threads = product_threads(&c.product);
     for (; c.stages <= most; c.stages++) {

@@ -230,6 +230,8 @@ static void list_common_patch(struct search *s, int channels)
     struct staged_config c = {{1, channels, 1, 1, 1}};
     for (int axis = (int)max64(AXIS_H, AXES - p->y.rank); axis < AXES; axis++)
         c.patch[axis] = p->window.stride[axis] == 1 ? 7 : 4;
+    if (p->y.rank == 1)
+        c.patch[AXIS_W] = 2 * c.patch[AXIS_W] + 1;
     struct patch_counts n = count_patch(p, c.patch);
     if (!n.registers || n.issued > LONGEST_COMMON_CODE)
         c.patch[AXIS_H] = (c.patch[AXIS_H] + 1) / 2;

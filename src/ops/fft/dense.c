@@ -246,6 +246,9 @@ static void append(const struct conv_problem *p, const void *config, struct reci
         if (input)
             steps_repeat(input, chunk_count(p, s.c));
     }
+    /* Blocks that start early crowd the SMs that have room, which costs more than the launch. */
+    for (struct step *step = recipe->first; step; step = step->next)
+        step->launch.flags &= ~(uint32_t)PTX_LAUNCH_OVERLAP;
 }
 
 const struct conv_engine fft_dense_engine = {

@@ -5,6 +5,7 @@
 #include "ops/dgrad/interleave.h"
 #include "ops/dgrad/phase.h"
 #include "ops/dgrad/turn.h"
+#include "ops/gemm/tma_operands.h"
 
 enum { MAX_PHASES = 16 };
 
@@ -36,14 +37,26 @@ static bool has_gaps(const struct conv_problem *p)
     return count_phases(&p->window) < (int64_t)stride[AXIS_D] * stride[AXIS_H] * stride[AXIS_W];
 }
 
+/* The wgmma kernels turn a filter as they read it. Joining columns saves more, and needs a copy. */
+static bool wgmma_reads_in_place(const struct conv_problem *p, const ptx_target *target)
+{
+    struct conv_problem sub = reversed_problem(p);
+    if (target->sm != 90 || target->language ||
+        (p->window.stride[AXIS_W] > 1 && can_join_columns(p)))
+        return false;
+    return turn_in_place(p, (int[AXES]){0}, &sub.w) && filter_is_turned(&sub);
+}
+
 /* A depthwise filter of one phase is only read backwards, which costs nothing. */
-static struct split split_of(const struct conv_problem *p, uint64_t workspace_limit)
+static struct split split_of(const struct conv_problem *p, const ptx_target *target,
+                             uint64_t workspace_limit)
 {
     struct split s = {p, (int)count_phases(&p->window), 1, .copy.role = ROLE_WORKSPACE};
     uint64_t bytes = (uint64_t)turned_bytes(p);
     bool only_reversed =
         s.count == 1 && p->groups == p->x.extent[AXIS_C] && conv_group_outputs(p) == 1;
-    s.copies_filter = !only_reversed && bytes <= workspace_limit && bytes <= MAX_TURNED_BYTES;
+    s.copies_filter = !only_reversed && !wgmma_reads_in_place(p, target) &&
+                      bytes <= workspace_limit && bytes <= MAX_TURNED_BYTES;
     if (s.copies_filter && can_join_columns(p)) {
         s.joined = p->window.stride[AXIS_W];
         s.count /= s.joined;
@@ -116,7 +129,7 @@ struct phases phases_of(const struct conv_problem *p, const struct choices *choi
     struct phases phases = {split_needs(p)};
     if (phases.needs)
         return phases;
-    struct split s = split_of(p, choices->workspace_limit);
+    struct split s = split_of(p, choices->target, choices->workspace_limit);
     if (!phase_problem(&s, 0, &phases.first))
         return (struct phases){"workspace for a copy of a grouped filter"};
     phases.workspace_limit = s.workspace_limit;
@@ -149,7 +162,7 @@ const char *list_by_phases(const struct phases *phases, const struct conv_engine
 void append_phases(const struct conv_problem *p, const struct candidate *first,
                    struct recipe *recipe)
 {
-    struct split s = split_of(p, recipe->workspace_limit);
+    struct split s = split_of(p, &recipe->target, recipe->workspace_limit);
     if (s.copies_filter)
         s.copy = append_turn(p, TURNED_APART, recipe);
     for (int i = 0; i < s.count; i++) {

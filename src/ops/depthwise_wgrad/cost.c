@@ -47,6 +47,7 @@ static int count_resident(const struct planes_layout *f, struct planes_work grou
 struct tile_work {
     double issued, shared, arithmetic;
     double bytes, runs; /* of the tensors */
+    double fetching;    /* clocks */
 };
 
 static void add_fetch(struct tile_work *work, const struct planes *s, const struct operand *operand,
@@ -59,14 +60,17 @@ static void add_fetch(struct tile_work *work, const struct planes *s, const stru
     work->runs += runs;
     if (s->shape.transits) {
         double matrices = (double)transit_bytes(&box) / LINE_BYTES;
-        work->issued += 10.0 * warps + 3.5 * matrices;
-        work->shared += 1.8 * matrices;
+        work->issued += 15.0 * warps + 2.4 * matrices;
+        work->shared += 0.88 * matrices;
+        work->fetching +=
+            1.3 * matrices + 0.38 * runs + 0.61 * transit_bytes(&box) / (2 * box.extent[AXIS_C]);
         return;
     }
+    work->fetching += print.bytes / 140.0 + 1.1 * runs;
     double trips = box_trips(&box) * warps,
            stores = stream_held(&box) ? trips * box.unit[AXIS_C] : 0;
-    work->issued += 7.5 * warps + 6.6 * trips + 0.75 * stores;
-    work->shared += 1.5 * print.bytes / LINE_BYTES + 0.51 * runs + 2.2 * trips + 0.31 * stores;
+    work->issued += 4.0 * warps + 7.4 * trips + 0.66 * stores;
+    work->shared += 1.0 * print.bytes / LINE_BYTES + 0.75 * runs + 1.9 * trips + 0.18 * stores;
 }
 
 static int64_t count_rounds(const struct planes_layout *f)
@@ -93,18 +97,18 @@ static double estimate(const struct planes_layout *f, struct tile_work work, str
     const struct planes *s = &f->s;
     double warps = s->shape.jobs * s->shape.shares, turns = (double)ceil_div(deal.turns, parts);
     double blocks = (double)ceil_div(parts * deal.blocks_in_part, target->sm_count);
-    double busy = overlapped(overlapped(work.issued / 3.5, work.shared), work.arithmetic);
-    double serial = 62.0 + 0.58 * work.issued / warps + 0.66 * work.shared + 0.38 * work.arithmetic;
-    double fetching = work.bytes / 110.0 + 1.3 * work.runs;
-    double turn = overlapped(serial, fetching + (s->shape.transits > 1 ? 45.0 : 880.0));
-    double ends = s->box_bytes / 91.0 + 29.0 * warps +
-                  1.6 * s->shape.jobs * piece_weights(&s->shape) * s->shape.shares;
-    double waiting = at_least(blocks / s->shape.resident, 1) * (turns * turn + 91.0);
+    double busy = overlapped(overlapped(work.issued / 4.4, work.shared),
+                             overlapped(work.arithmetic, 0.8 * work.fetching));
+    double serial = 64.0 + 1.6 * work.issued / warps + 0.54 * work.shared + 0.13 * work.arithmetic;
+    double turn = overlapped(serial, work.fetching + (s->shape.transits > 1 ? 25.0 : 1100.0));
+    double ends = s->box_bytes / 40.0 + 33.0 * warps +
+                  1.8 * s->shape.jobs * piece_weights(&s->shape) * s->shape.shares;
+    double waiting = at_least(blocks / s->shape.resident, 1) * (turns * turn + 37.0);
     double clocks = overlapped(blocks * (turns * busy + ends), waiting);
     double fetched =
-        (double)(deal.turns * deal.blocks_in_part) * (0.043 * work.bytes + 3.8 * work.runs);
-    double memory = memory_us(target, 0.87 * conv_bytes(f->p) + fetched);
-    return 0.89 + overlapped(memory, clocks / CLOCKS_PER_US) + 0.87 * serial / CLOCKS_PER_US +
+        (double)(deal.turns * deal.blocks_in_part) * (0.048 * work.bytes + 2.1 * work.runs);
+    double memory = memory_us(target, 0.86 * conv_bytes(f->p) + fetched);
+    return 0.8 + overlapped(memory, clocks / CLOCKS_PER_US) + 0.24 * serial / CLOCKS_PER_US +
            parts_us(f->p, target, parts);
 }
 

@@ -185,9 +185,9 @@ static struct planes_work count_work(const struct planes *s)
     double conflicts = (double)min64(lowest_bit(s->window.stride[AXIS_W]), MATRIX);
     bool fits = products * s->shape.piece[AXIS_C] <= MAX_PRODUCTS;
     return (struct planes_work){
-        .issued = 3.4 * products + 1.1 * loads + 4.3 * rows + 21.0,
-        .shared = 2.2 * (loads * conflicts + rows / 2.0),
-        .arithmetic = 1.4 * products,
+        .issued = 4.5 * products + 1.1 * loads + 7.4 * rows + 29.0,
+        .shared = 2.4 * (loads * conflicts + rows / 2.0),
+        .arithmetic = 1.0 * products,
         .registers = fits ? 2 * (int)min64(rows, taps + 1) + 12 : 0,
     };
 }

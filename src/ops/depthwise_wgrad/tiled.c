@@ -129,8 +129,8 @@ static struct planes_work count_work(const struct planes *s)
     int widened = ptx_type_size(s->math) == 2 ? rows * columns + outputs : 0;
     int live = (int)min64(patch[AXIS_H], piece[AXIS_H]) * vector + columns + 2 * vector;
     return (struct planes_work){
-        .issued = 0.69 * (products + widened) + 0.93 * (loads + patch[AXIS_H]) + 19.0,
-        .shared = 1.2 * (loads * conflicts + patch[AXIS_H]),
+        .issued = 0.77 * (products + widened) + 1.1 * (loads + patch[AXIS_H]) + 15.0,
+        .shared = 1.3 * (loads * conflicts + patch[AXIS_H]),
         .arithmetic = 0.25 * products * sum_words(s),
         .registers = products * piece[AXIS_C] <= MAX_PRODUCTS ? live * sum_words(s) : 0,
     };

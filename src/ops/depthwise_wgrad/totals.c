@@ -24,7 +24,7 @@ int64_t count_parts(const struct conv_problem *p, const struct choices *choices,
 double parts_us(const struct conv_problem *p, const ptx_target *target, int64_t parts)
 {
     double bytes = (double)(parts * view_elements(&p->w) * ptx_type_size(sum_type(p->math)));
-    return parts > 1 ? 1.3 + memory_us(target, 2.8 * bytes) : 0;
+    return parts > 1 ? 1.4 + memory_us(target, 2.6 * bytes) : 0;
 }
 
 int evenly_spread(const ptx_target *target, int64_t blocks, int shared_bytes)

@@ -71,17 +71,17 @@ static double estimate(const struct conv_problem *p, const struct window_config 
     double loads = (double)(n->loads + n->outputs), run = vector * block->lanes;
     double products =
         (double)(n->sums * n->outputs) * 128 / fma_rate(target->sm, sum_type(p->math));
-    double issued = products + loads * (1.4 + (size == 2 ? 0.67 * block->channels : 0)) + 24.0;
-    double lines = loads * (1.2 + 0.16 * vector + 11.0 * vector / run);
+    double issued = products + loads * (0.85 + (size == 2 ? 1.0 * block->channels : 0)) + 19.0;
+    double lines = loads * (1.9 + 0.087 * vector + 5.5 * vector / run);
     double turns = (double)ceil_div(n->patches, (int64_t)c->parts * block->walkers);
     double blocks = (double)ceil_div(c->parts * channel_tiles(p, block), target->sm_count);
-    double busy = blocks * turns * window_threads(block) / 32 * overlapped(issued / 4.8, lines);
+    double busy = blocks * turns * window_threads(block) / 32 * overlapped(issued / 6.9, lines);
     double waiting =
-        at_least(blocks / block->resident, 1) * turns * (520.0 + 2.4 * issued + 5.2 * loads);
+        at_least(blocks / block->resident, 1) * turns * (250.0 + 2.9 * issued + 3.1 * loads);
     double loaded = (double)(n->patches * p->y.extent[AXIS_C] * size) * loads;
-    double fetched = (0.9 * conv_bytes_touched(p) + 0.028 * loaded) * (1 + 9.2 / run);
-    double ending = 7.1 * block->walkers + blocks * table_bytes(p, block) / 67.0 + 0.43 * issued;
-    return 0.72 +
+    double fetched = (0.89 * conv_bytes_touched(p) + 0.025 * loaded) * (1 + 8.5 / run);
+    double ending = 7.3 * block->walkers + blocks * table_bytes(p, block) / 68.0 + 0.45 * issued;
+    return 0.69 +
            overlapped(memory_us(target, fetched), overlapped(busy, waiting) / CLOCKS_PER_US) +
            ending / CLOCKS_PER_US + parts_us(p, target, c->parts);
 }

@@ -6,33 +6,35 @@
 /* In clocks, unless the name says otherwise. */
 static const struct {
     double column, step, shared_line;
-    double gathered_line, tiled_line, box, fetched_line, trip;
+    double gathered_line, tiled_line, box, fetched_line, unshared, trip;
     double straddling_line, straddling_sector;
-    double launch_us, start, memory_share;
+    double launch_us, start, memory_share, stall_share;
     double staged_line, remote_line, meeting, single_sum, gap, remote_sum;
     double written_share, reduction_share;
 } fit = {
-    .column = 0.4,
-    .step = 7.7,
-    .shared_line = 0.39,
-    .gathered_line = 1.3,
-    .tiled_line = 1.2,
-    .box = 3.7,
-    .fetched_line = 1.2,
-    .trip = 260,
-    .straddling_line = 2.4,
-    .straddling_sector = 1.7,
-    .launch_us = 0.79,
-    .start = 1000,
-    .memory_share = 0.91,
-    .staged_line = 3.8,
-    .remote_line = 7.1,
-    .meeting = 390,
-    .single_sum = 0.061,
+    .column = 0.42,
+    .step = 10,
+    .shared_line = 0.29,
+    .gathered_line = 1.9,
+    .tiled_line = 1.4,
+    .box = 3.3,
+    .fetched_line = 0.66,
+    .unshared = 1.1,
+    .trip = 530,
+    .straddling_line = 2,
+    .straddling_sector = 1.3,
+    .launch_us = 0.35,
+    .start = 1800,
+    .memory_share = 0.89,
+    .stall_share = 0.62,
+    .staged_line = 3.3,
+    .remote_line = 6.2,
+    .meeting = 400,
+    .single_sum = 0.063,
     .gap = 0.14,
-    .remote_sum = 1.5,
-    .written_share = 0.76,
-    .reduction_share = 0.6,
+    .remote_sum = 0.77,
+    .written_share = 0.67,
+    .reduction_share = 0.67,
 };
 
 struct dense_work dense_work_of(const struct conv_problem *p, const ptx_target *target,
@@ -107,16 +109,19 @@ static double load_clocks(const struct conv_problem *p, const struct dense_spec 
     return overlapped(issue, fetched / LINE_BYTES * fit.fetched_line);
 }
 
+/* Neighbouring SMs are served faster when they ask for the same lines, which in a cluster they do
+ * not. */
 struct tile_cost tile_cost_of(const struct dense_work *work, const struct dense_spec *s)
 {
     struct step_bytes bytes = step_bytes_of(s);
+    double products = product_clocks(s, bytes), loads = load_clocks(work->p, s, bytes);
     struct tile_cost cost = {
         .tiles = (int64_t)s->bundles * s->row_tiles * s->column_tiles,
         .steps = count_steps(work->p, &s->feed),
-        .busy = overlapped(product_clocks(s, bytes), load_clocks(work->p, s, bytes)),
-        .latency = fit.trip / (s->ring.slots - 1),
+        .alone = overlapped(products, loads),
+        .clustered = overlapped(products, loads * fit.unshared),
     };
-    double even = (double)cost.tiles * (double)cost.steps * cost.busy / work->target->sm_count;
+    double even = (double)cost.tiles * (double)cost.steps * cost.alone / work->target->sm_count;
     cost.least_us = work->packing_us + fit.launch_us + fit.start / CLOCKS_PER_US +
                     at_least(even / CLOCKS_PER_US, work->memory_us);
     return cost;
@@ -148,11 +153,15 @@ double dense_us(const struct dense_work *work, const struct dense_spec *s,
     int64_t parts = copies * s->cluster, blocks = parts * cost->tiles;
     double waves = (double)ceil_div(blocks, blocks_at_once(target, s));
     double steps = (double)ceil_div(cost->steps, parts);
-    double loop = waves * steps * overlapped(cost->busy * s->resident, cost->latency);
+    double busy = s->cluster > 1 ? cost->clustered : cost->alone;
+    double waiting = at_least(steps - s->ring.slots, 0) * fit.trip / (s->ring.slots - 1);
+    double loop = waves * overlapped(steps * busy * s->resident, waiting);
     double ends =
         waves * (fit.start + s->resident * drain_clocks(s, copies == 1 && work->scatters));
-    double us = work->packing_us + fit.launch_us + ends / CLOCKS_PER_US +
-                overlapped(loop / CLOCKS_PER_US, work->memory_us);
+    double longer = at_least(loop / CLOCKS_PER_US, work->memory_us);
+    double stalls = overlapped(loop / CLOCKS_PER_US, work->memory_us) - longer;
+    double us =
+        work->packing_us + fit.launch_us + ends / CLOCKS_PER_US + longer + fit.stall_share * stalls;
     if (copies == 1)
         return us;
     double written = (double)copies * work->filter_elements * ptx_type_size(PTX_F32);

@@ -21,8 +21,8 @@ struct dense_work dense_work_of(const struct conv_problem *p, const ptx_target *
 
 struct tile_cost {
     int64_t tiles, steps;
-    double busy, latency; /* clocks for a step: of the SM, and of a block that has it to itself */
-    double least_us;      /* however the pixels are split */
+    double alone, clustered; /* clocks for a step */
+    double least_us;         /* however the pixels are split */
 };
 
 struct tile_cost tile_cost_of(const struct dense_work *work, const struct dense_spec *s);

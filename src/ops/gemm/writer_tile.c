@@ -2,7 +2,7 @@
 #include "base/util.h"
 #include "ops/gemm/writer_parts.h"
 
-enum { CONSUMERS_BARRIER = 8, PAIRS_AT_ONCE = 8 };
+enum { CONSUMERS_BARRIER = 8, PAIRS_AT_ONCE = 8, NO_CHANNEL = INT32_MAX };
 
 ptx_val has_channel(const struct writer_state *w, ptx_val channel)
 {
@@ -21,7 +21,7 @@ struct writer_state writer_state_of(ptx_builder *b, const struct signature *args
                                     const struct consumer *me)
 {
     return (struct writer_state){
-        b, args, writer, tile, me, ptx_var_new(b, ptx_u32(0)), ptx_var_new(b, ptx_u32(UINT32_MAX))};
+        b, args, writer, tile, me, ptx_var_new(b, ptx_u32(0)), ptx_var_new(b, ptx_u32(NO_CHANNEL))};
 }
 
 /* ---- The epilogue ---- */
@@ -50,6 +50,17 @@ void renew_terms(const struct writer_state *w, const struct tile_origin *origin)
     fill_term_table(b, w->args, &w->writer->epilogue, table, w->fetched);
     ptx_named_barrier(b, ptx_int(CONSUMERS_BARRIER), table.threads);
     ptx_set(b, w->tabled, table.first);
+    ptx_end_if(b);
+}
+
+/* The first tile's terms arrive with its first operands, so there is time to put them away. */
+static void request_terms(struct writer_state *w, const struct tile_origin *origin)
+{
+    ptx_builder *b = w->b;
+    struct term_table table = table_of(w, origin);
+    w->fetched = fetch_terms(b, w->args, &w->writer->epilogue, table, is_stale(w, table));
+    ptx_if(b, ptx_eq(b, ptx_get(b, w->tabled), ptx_int(NO_CHANNEL)));
+    renew_terms(w, origin);
     ptx_end_if(b);
 }
 
@@ -306,8 +317,8 @@ void prepare_tile(struct writer_state *w, const struct tile_origin *origin)
         request_twin(w, chunk_of(w, origin, i));
     if (has_twin(&w->writer->epilogue) && !requested)
         prefetch_twin(w, origin);
-    struct term_table table = table_of(w, origin);
-    w->fetched = fetch_terms(w->b, w->args, &w->writer->epilogue, table, is_stale(w, table));
+    if (channel_term_count(&w->writer->epilogue))
+        request_terms(w, origin);
 }
 
 void write_tile(const struct writer_state *w, const struct tile_origin *origin, const ptx_var *sums)

@@ -152,13 +152,24 @@ struct global_cell {
     ptx_val exists;
 };
 
+/* Single elements take so many trips that their checks would outnumber the predicates. Those of
+ * the other axes then go into the bound of this one, which varies fastest. Else gives -1. */
+static int bounding_axis(const struct box *box)
+{
+    for (int level = 0; level < AXES && stream_held(box) && box->unit[AXIS_C] == 1; level++)
+        if (box->trips[box_copy_axis(box, level)] > 1)
+            return box_copy_axis(box, level);
+    return -1;
+}
+
 /* The cell of one of the loads of the trip's unit, and whether both box and tensor have it. The
  * axes that take one trip are checked first, so that every trip shares those checks. */
 static struct global_cell global_cell(const struct cursor *c, const struct tensor *tensor,
                                       const ptx_val origin[AXES], int load)
 {
     ptx_builder *b = c->b;
-    ptx_val first[AXES], inside[2] = {is_in_box(c), ptx_bool(true)};
+    ptx_val first[AXES], inside[2] = {is_in_box(c), ptx_bool(true)}, bounded = {0};
+    int bounding = bounding_axis(c->box);
     int64_t channels = 1;
     ptx_is_const(tensor->extent[AXIS_C], &channels);
     for (int axis = 0; axis < AXES; axis++)
@@ -174,9 +185,15 @@ static struct global_cell global_cell(const struct cursor *c, const struct tenso
         at = is_mapped ? pad_coordinate(b, c->pad_modes[axis], at, tensor->extent[axis]) : at;
         place = tensor_step(b, tensor, place, axis,
                             is_mapped ? ptx_sub(b, at, first[axis]) : ptx_int(ahead));
-        *checks = ptx_and(b, *checks, tensor_holds(b, tensor, axis, at));
+        if (axis == bounding)
+            bounded = at;
+        else
+            *checks = ptx_and(b, *checks, tensor_holds(b, tensor, axis, at));
     }
-    return (struct global_cell){place, ptx_and(b, inside[0], inside[1])};
+    ptx_val exists = ptx_and(b, inside[0], inside[1]);
+    if (bounding >= 0)
+        exists = ptx_lt(b, bounded, ptx_select(b, exists, tensor->extent[bounding], ptx_u32(0)));
+    return (struct global_cell){place, exists};
 }
 
 /* ---- Copies ---- */
@@ -279,8 +296,13 @@ static void land_unit(const struct cursor *c, const ptx_var *held, ptx_ptr to)
 void stream_land(const struct stream *s, ptx_val buffer)
 {
     struct cursor c = first_trip(s->b, s->box);
+    bool many_trips = bounding_axis(s->box) >= 0;
+    if (many_trips)
+        if_active(&c);
     for (int i = 0; i < stream_held(s->box); i += loads_in_unit(s->box), next_trip(&c))
         land_unit(&c, &s->held[i], shared_cell(&c, buffer));
+    if (many_trips)
+        ptx_end_if(s->b);
     if (!stream_held(s->box))
         ptx_copy_wait(s->b, 0);
 }

@@ -60,17 +60,17 @@ static void add_fetch(struct tile_work *work, const struct planes *s, const stru
     work->runs += runs;
     if (s->shape.transits) {
         double matrices = (double)transit_bytes(&box) / LINE_BYTES;
+        double pixels = matrices * TRANSIT_MATRIX * TRANSIT_MATRIX / box.extent[AXIS_C];
         work->issued += 15.0 * warps + 2.4 * matrices;
         work->shared += 0.88 * matrices;
-        work->fetching +=
-            1.3 * matrices + 0.38 * runs + 0.61 * transit_bytes(&box) / (2 * box.extent[AXIS_C]);
+        work->fetching += 1.3 * matrices + 0.38 * runs + 0.61 * pixels;
         return;
     }
+    double trips = box_trips(&box) * warps;
+    double stores = stream_held(&box) ? trips * box.unit[AXIS_C] : 0;
     work->fetching += print.bytes / 140.0 + 1.1 * runs;
-    double trips = box_trips(&box) * warps,
-           stores = stream_held(&box) ? trips * box.unit[AXIS_C] : 0;
     work->issued += 4.0 * warps + 7.4 * trips + 0.66 * stores;
-    work->shared += 1.0 * print.bytes / LINE_BYTES + 0.75 * runs + 1.9 * trips + 0.18 * stores;
+    work->shared += print.bytes / LINE_BYTES + 0.75 * runs + 1.9 * trips + 0.18 * stores;
 }
 
 static int64_t count_rounds(const struct planes_layout *f)

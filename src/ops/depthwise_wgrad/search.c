@@ -8,6 +8,7 @@ enum {
     SECTOR_BYTES = 32,
     FEWEST_BYTES = 64, /* that a thread fetches for a tile */
     MOST_BYTES = 256,
+    ROW_PIXELS = 64,  /* with channels last; planar rows are twice as long */
     PLANAR_WARPS = 4, /* channels last takes twice as many */
     LARGE_SIDE = 64,  /* with run-time sizes, longer ones all share their kernels */
 };
@@ -31,13 +32,14 @@ static int64_t patches_needed(const struct search *f, int axis)
                     f->l.s.shape.patch[axis]);
 }
 
-/* Spends up to `budget` patches on W, until rows are long enough, and the rest on the other axes.
- */
+/* Spends patches on W until rows are long enough, and the rest on the other axes. A tile that is
+ * one long row takes whole groups. */
 static void grow_tile(struct search *f, int64_t budget)
 {
     static const int inner_first[] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N};
     struct planes_shape *shape = &f->l.s.shape;
-    int64_t row = (box_vector_axis(&f->l.p->y) == AXIS_C ? 64 : 128) / shape->patch[AXIS_W];
+    int64_t row = (box_vector_axis(&f->l.p->y) == AXIS_C ? ROW_PIXELS : 2 * ROW_PIXELS) /
+                  shape->patch[AXIS_W];
     int64_t across = min64(budget, max64(row, budget / patches_needed(f, AXIS_H)));
     for (int i = 0; i < COUNT_OF(inner_first); i++) {
         int axis = inner_first[i];
@@ -89,7 +91,8 @@ static void list_tiles(struct search *f)
 {
     int64_t rows = known_size(f->l.p->y.extent[AXIS_H], AXIS_H, f->choices->specialize);
     int32_t tallest = (int32_t)min64(next_power_of_two(rows), PLANES_MAX_ROWS >> f->wants_one);
-    for (int32_t height = tallest; height >= min64(rows, 2); height /= 2) {
+    for (int32_t height = tallest; height > 1 || (height && (rows == 1 || !f->has_fit));
+         height /= 2) {
         f->l.s.shape.patch[AXIS_H] = fitted_length(rows, height);
         list_lengths(f);
     }
@@ -200,7 +203,7 @@ const char *planes_list(const struct conv_problem *p, const struct planes_kernel
                         struct choices *choices)
 {
     const char *needs = choices->target->sm < 80 ? "sm_80 or later" : frame_needs(p);
-    if (needs || !is_wanted(choices, 0.9 * memory_us(choices->target, conv_bytes(p))))
+    if (needs || !is_wanted(choices, 0.85 * memory_us(choices->target, conv_bytes(p))))
         return needs;
     struct search search = {choose_vector(p, kernel, width), choices};
     const struct planes_config *only = choices->only;

@@ -71,7 +71,7 @@ static double estimate(const struct conv_problem *p, const struct window_config 
     double loads = (double)(n->loads + n->outputs), run = vector * block->lanes;
     double products =
         (double)(n->sums * n->outputs) * 128 / fma_rate(target->sm, sum_type(p->math));
-    double issued = products + loads * (0.85 + (size == 2 ? 1.0 * block->channels : 0)) + 19.0;
+    double issued = products + loads * (0.85 + (size == 2 ? block->channels : 0)) + 19.0;
     double lines = loads * (1.9 + 0.087 * vector + 5.5 * vector / run);
     double turns = (double)ceil_div(n->patches, (int64_t)c->parts * block->walkers);
     double blocks = (double)ceil_div(c->parts * channel_tiles(p, block), target->sm_count);

@@ -1,6 +1,7 @@
 """The part of the C API that the benchmark and tests need, through ctypes, without PyTorch."""
 
 import ctypes
+import os
 from ctypes import (
     byref,
     c_char_p,
@@ -18,7 +19,7 @@ from pathlib import Path
 from cases import LAYOUTS, MODES, PAD_MODES, PASSES, Case, Convolution, Resize
 
 TYPES = {"f16": 10, "bf16": 11, "f32": 12, "f64": 13, "tf32": 14}
-SIZES_FLAGS = {"runtime": 0, "specialized": 4}
+SIZES_FLAGS = {"runtime": 0, "specialized": 4, "tuned": 4}
 TORCH_INDICES = 2
 BIAS, SCALE, RESIDUAL = 1, 16, 32
 ACTIVATIONS = ("none", "relu", "relu6", "leaky_relu", "hardswish", "silu", "gelu", "gelu_tanh")
@@ -41,6 +42,7 @@ class HandleOptions(ctypes.Structure):
         ("dump_dir", c_char_p),
         ("driver", c_char_p),
         ("sim_sm", c_int64),
+        ("tuning_file", c_char_p),
     )
 
 
@@ -134,13 +136,15 @@ class Buffers(ctypes.Structure):
 class Library:
     """libptxgen, with a handle on the primary context of device 0, which PyTorch shares."""
 
-    def __init__(self, path: Path, sm: int, workspace_limit: int | None = None) -> None:
+    def __init__(
+        self, path: Path, sm: int, workspace_limit: int | None = None, tuning: str = ""
+    ) -> None:
         self.workspace_limit = workspace_limit
         self.api = ctypes.CDLL(str(path.resolve()))
         self.api.ptx_last_error.restype = c_char_p
         options = HandleOptions()
         self.api.ptx_handle_options_init(byref(options), c_size_t(sizeof(options)))
-        options.device, options.sm = 0, sm
+        options.device, options.sm, options.tuning_file = 0, sm, os.fsencode(tuning)
         self.handle = c_void_p()
         self.check(self.api.ptx_handle_create(byref(options), byref(self.handle)))
 

@@ -5,6 +5,7 @@ import argparse
 import contextlib
 import csv
 import importlib
+import itertools
 import multiprocessing
 import os
 import sys
@@ -23,7 +24,7 @@ SIZES = {
     "both": ["specialized", "runtime"],
 }
 MOST_COMPILERS = 12
-PLANS_PER_COMPILER = 4
+CASES_PER_COMPILER = 2
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -57,6 +58,12 @@ def parse_arguments() -> argparse.Namespace:
         choices=SIZES,
         default="specialized",
         help="how plans take their sizes",
+    )
+    add(
+        "--tuning",
+        type=Path,
+        metavar="FILE",
+        help="also time the plans that `ptxgen tune` saved there",
     )
     add("--sm", type=int, default=0, help="generate code for this SM version")
     add("--workspace-limit", type=int, metavar="BYTES", help="of our plans")
@@ -99,15 +106,17 @@ def load_cases(arguments: argparse.Namespace) -> dict[Case, Row]:
     return cases
 
 
-def settings_of(arguments: argparse.Namespace) -> tuple[Path, int, int | None]:
-    return arguments.library, arguments.sm, arguments.workspace_limit
+def open_libraries(arguments: argparse.Namespace) -> dict[str, Library]:
+    """One for each way of taking sizes."""
+    settings = arguments.library, arguments.sm, arguments.workspace_limit
+    libraries = dict.fromkeys(SIZES[arguments.sizes], Library(*settings))
+    if arguments.tuning:
+        libraries["tuned"] = Library(*settings, str(arguments.tuning.resolve(strict=True)))
+    return libraries
 
 
-def compile_plans(
-    settings: tuple[Path, int, int | None], plans: Sequence[tuple[Case, str]]
-) -> None:
-    library = Library(*settings)
-    for case, sizes in plans:
+def compile_plans(arguments: argparse.Namespace, cases: Sequence[Case]) -> None:
+    for (sizes, library), case in itertools.product(open_libraries(arguments).items(), cases):
         with contextlib.suppress(LibraryError):  # The measurement meets it again, and reports it.
             Plan(library, library.describe(case, sizes))
 
@@ -121,12 +130,11 @@ def compile_peer(case: Resize) -> None:
 
 def compile_while_torch_loads(cases: Sequence[Case], arguments: argparse.Namespace) -> None:
     """Child processes fill the driver's and Inductor's caches, forking before CUDA is touched."""
-    plans = [(case, sizes) for case in cases for sizes in SIZES[arguments.sizes]]
     resizes = [case for case in cases if isinstance(case, Resize) and not arguments.no_peer]
-    count = min(MOST_COMPILERS, max(1 + len(plans) // PLANS_PER_COMPILER, len(resizes)))
+    count = min(MOST_COMPILERS, max(1 + len(cases) // CASES_PER_COMPILER, len(resizes)))
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
         for first in range(count):
-            pool.submit(compile_plans, settings_of(arguments), plans[first::count])
+            pool.submit(compile_plans, arguments, cases[first::count])
         for case in resizes:
             pool.submit(compile_peer, case)
         importlib.import_module("torch")
@@ -136,9 +144,8 @@ def compare(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Result
     """Prints each result as it comes, or why there is none."""
     import measure
 
-    library = Library(*settings_of(arguments))
-    sizes = SIZES[arguments.sizes]
-    comparison = measure.Comparison(library, sizes, arguments.runs, not arguments.no_peer)
+    libraries = open_libraries(arguments)
+    comparison = measure.Comparison(libraries, arguments.runs, not arguments.no_peer)
     card = measure.card_name()
     results = []
     with arguments.output.open("w", buffering=1, encoding="utf-8", newline="") as file:

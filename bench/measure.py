@@ -3,7 +3,7 @@
 import math
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import peers
@@ -94,16 +94,16 @@ def peer_timers(tensors: Tensors) -> dict[str, Timer]:
 
 @dataclass(frozen=True)
 class Comparison:
-    library: Library
-    sizes: Sequence[str]
+    libraries: Mapping[str, Library]  # by how their plans take their sizes
     runs: int
     with_peer: bool
 
     def measure(self, case: Case) -> list[Result]:
         torch.backends.cudnn.benchmark = self.with_peer
         torch.backends.cudnn.allow_tf32 = case.dtype == "tf32"
-        library = self.library
-        plans = {sizes: Plan(library, library.describe(case, sizes)) for sizes in self.sizes}
+        plans = {
+            sizes: Plan(each, each.describe(case, sizes)) for sizes, each in self.libraries.items()
+        }
         tensors = Tensors(case)
         ours = {
             sizes: tensors.checked_timer(our_route(plan, tensors), OUR_TOLERANCE[case.dtype])

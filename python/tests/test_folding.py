@@ -184,6 +184,13 @@ def test_results_follow_later_changes(change, autocast):
         assert_close(model(x), stock(x), 2e-3 if autocast else 1e-5)
 
 
+def test_accelerating_again_reads_the_code_again():
+    model, stock = folded_with_twin(Block(residual_block))
+    model.body = stock.body = uses_the_sum_twice
+    x = randn(1, 8, 6, 6)
+    assert_close(accelerate(model, fold=True)(x), stock(x))
+
+
 def test_a_model_can_change_its_type_and_leave_inference_mode():
     model, stock = folded_with_twin(Block(residual_block))
     x = randn(1, 8, 6, 6)

@@ -31,12 +31,12 @@ def geometry_of(arguments: Sequence[Any]) -> Geometry:
     return Geometry._make(tuple(each) if isinstance(each, list) else each for each in arguments)
 
 
-def _takes_tf32(x: Tensor) -> bool:
+def takes_tf32(x: Tensor) -> bool:
     # This setting follows allow_tf32, which cannot be read once a program has used both.
     return x.dtype is torch.float32 and torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
 
 
-def _forward_problem(
+def forward_problem(
     options: tuple[Geometry, Epilogue, bool], x: Tensor, w: Tensor, *rest: Tensor | None
 ) -> Problem:
     geometry, epilogue, tf32 = options
@@ -49,7 +49,7 @@ def _forward_problem(
 def find_forward(
     geometry: Geometry, epilogue: Epilogue, x: Tensor, *rest: Tensor | None
 ) -> _plans.Outline:
-    return _plans.find(_forward_problem, (geometry, epilogue, _takes_tf32(x)), x, *rest)
+    return _plans.find(forward_problem, (geometry, epilogue, takes_tf32(x)), x, *rest)
 
 
 def _run_forward(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
@@ -75,7 +75,7 @@ def _gradient_problem(
 
 
 def _run_gradient(which: str, dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
-    plan = _plans.find(_gradient_problem, (which, geometry, _takes_tf32(x)), dy, x, w)
+    plan = _plans.find(_gradient_problem, (which, geometry, takes_tf32(x)), dy, x, w)
     if which == "wgrad":
         return launch(plan, x, dy)
     return launch(plan, dy, w if which == "dgrad" else None)
@@ -214,6 +214,12 @@ def _convolve(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> 
     return _run_forward(x, w, bias, geometry)
 
 
+def check_bias(x: Tensor, bias: Tensor | None) -> None:
+    """The library would take float32 beside a 16-bit input, but PyTorch does not."""
+    if bias is not None and bias.dtype != x.dtype:
+        raise TypeError(f"bias has the type {bias.dtype}, and input {x.dtype}")
+
+
 def convolve(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
     """With autocast, autograd, and inputs that have no batch axis."""
     if x.dim() == len(geometry.stride) + 1:
@@ -222,6 +228,5 @@ def convolve(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> T
     if dtype is not None:
         x, w = autocast(x, dtype), autocast(w, dtype)
         bias = None if bias is None else autocast(bias, dtype)
-    if bias is not None and bias.dtype != x.dtype:
-        raise TypeError(f"bias has the type {bias.dtype}, and input {x.dtype}")
+    check_bias(x, bias)
     return _convolve(x, w, bias, geometry)

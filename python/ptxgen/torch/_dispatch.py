@@ -46,6 +46,12 @@ def is_transformed() -> bool:
     return _are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def is_plain_inference(x: Tensor, w: Tensor, bias: Tensor | None) -> bool:
+    if type(x) is not Tensor or not is_direct(x, w, bias):
+        return False
+    return not (needs_gradient(x, w, bias) or _is_any_autocast_enabled() or is_transformed())
+
+
 def is_reachable(x: Tensor) -> bool:
     return x.is_cuda or (x.is_cpu and on_simulator())
 

@@ -164,6 +164,8 @@ class Folded(Graft):
 
 def fold(module: nn.Module) -> Program:
     """Raises UntraceableError with the reason."""
+    if isinstance(module, Folded):
+        module.folded_program = None
     program = Program(module)
     if program.absorbed:
         add_graft(module, Folded)

@@ -7,9 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ptxgen._problems import Geometry, per_axis, resolve_padding
-from ptxgen.torch._conv import convolve
-from ptxgen.torch._dispatch import autocast, is_transformed
+from ptxgen._plans import find
+from ptxgen._problems import Geometry, Problem, per_axis, resolve_padding
+from ptxgen.torch._conv import PLAIN, check_bias, convolve, forward_problem, takes_tf32
+from ptxgen.torch._dispatch import autocast, is_plain_inference, is_transformed, launch
 from ptxgen.torch._resize import Resampling, resize
 
 PerAxis = int | Sequence[int]
@@ -46,16 +47,30 @@ def _check_tensors(rank: int, x: Tensor, w: Tensor, bias: Tensor | None) -> None
         raise ValueError(f"weight has the shape {tuple(w.shape)}; it must have {rank + 2} axes")
 
 
-def _conv(rank: int, x: Tensor, w: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
-    _check_tensors(rank, x, w, bias)
+def _geometry(rank: int, w: Tensor, options: tuple[Any, ...]) -> Geometry:
     stride, padding, dilation, groups = options
     stride, dilation = per_axis(stride, rank), per_axis(dilation, rank)
-    if isinstance(padding, str):
-        pad_lo, pad_hi = resolve_padding(padding, w.shape[2:], stride, dilation)
-    else:
-        pad_lo = pad_hi = per_axis(padding, rank)
-    geometry = Geometry(stride, pad_lo, pad_hi, dilation, (), groups, False, "zeros")
-    return convolve(x, w, bias, geometry)
+    pad_lo, pad_hi = resolve_padding(padding, tuple(w.shape)[2:], stride, dilation)
+    return Geometry(stride, pad_lo, pad_hi, dilation, (), groups, False, "zeros")
+
+
+def _problem_as_called(
+    call: tuple[int, tuple[Any, ...], bool], x: Tensor, w: Tensor, bias: Tensor | None
+) -> Problem:
+    rank, options, tf32 = call
+    _check_tensors(rank, x, w, bias)
+    check_bias(x, bias)
+    return forward_problem((_geometry(rank, w, options), PLAIN, tf32), x, w, bias)
+
+
+def _conv(rank: int, x: Tensor, w: Tensor, bias: Tensor | None, options: tuple[Any, ...]) -> Tensor:
+    """Plain inference finds its plan by the options as they are, and reads them only on a miss."""
+    if is_plain_inference(x, w, bias) and x.dim() == rank + 2 and list not in map(type, options):
+        bias = None if bias is None else bias.contiguous()
+        plan = find(_problem_as_called, (rank, options, takes_tf32(x)), x, w, bias)
+        return launch(plan, x, w, bias)
+    _check_tensors(rank, x, w, bias)
+    return convolve(x, w, bias, _geometry(rank, w, options))
 
 
 def _conv_transpose(rank: int, x: Tensor, w: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
@@ -77,7 +92,7 @@ def conv1d(
     groups: int = 1,
 ) -> Tensor:
     """As `torch.nn.functional.conv1d`."""
-    return _conv(1, input, weight, bias, stride, padding, dilation, groups)
+    return _conv(1, input, weight, bias, (stride, padding, dilation, groups))
 
 
 def conv2d(
@@ -90,7 +105,7 @@ def conv2d(
     groups: int = 1,
 ) -> Tensor:
     """As `torch.nn.functional.conv2d`."""
-    return _conv(2, input, weight, bias, stride, padding, dilation, groups)
+    return _conv(2, input, weight, bias, (stride, padding, dilation, groups))
 
 
 def conv3d(
@@ -103,7 +118,7 @@ def conv3d(
     groups: int = 1,
 ) -> Tensor:
     """As `torch.nn.functional.conv3d`."""
-    return _conv(3, input, weight, bias, stride, padding, dilation, groups)
+    return _conv(3, input, weight, bias, (stride, padding, dilation, groups))
 
 
 def conv_transpose1d(

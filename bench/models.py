@@ -17,6 +17,8 @@ from threading import Barrier
 from typing import Any, NamedTuple
 
 import torch
+import torch._functorch.config
+import torch._inductor.config
 from networks import IMAGE, NETWORKS, build
 from torch import Tensor, nn
 
@@ -212,6 +214,7 @@ def work(name: str, layout: str, options: argparse.Namespace, prepared: Barrier)
     torch.cuda.set_stream(torch.cuda.Stream())  # The default one cannot be captured.
     torch.backends.cudnn.benchmark = True
     torch._dynamo.config.recompile_limit = len(COLUMNS) * len(options.batches)
+    torch._inductor.config.compile_threads = 2
     torch._functorch.config.force_non_lazy_backward_lowering = True
     try:
         worker = Worker(name, layout, options)

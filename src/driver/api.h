@@ -4,6 +4,7 @@
 #ifndef PTXGEN_DRIVER_API_H
 #define PTXGEN_DRIVER_API_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* The structure tags are those of cuda.h, so these types are the same as its own. */
@@ -80,6 +81,12 @@ typedef unsigned long cu_size;
 #define DECLARE_CONSTANT(ours, theirs, value) ours = (value),
 enum { DRIVER_CONSTANTS(DECLARE_CONSTANT) };
 #undef DECLARE_CONSTANT
+
+/* NULL and CU_STREAM_LEGACY, which is 1. */
+static inline bool is_default_stream(cu_stream stream)
+{
+    return (size_t)stream <= 1;
+}
 
 /* CUlaunchAttribute */
 struct launch_attribute {

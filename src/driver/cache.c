@@ -57,6 +57,7 @@ static ptx_status insert_unready(struct cache *cache, const struct kernel_key *k
         return FAIL(PTX_ERROR_NO_MEMORY, "no host memory for kernel %s", key->name);
     }
     cache->misses++;
+    cache->tolerated = 0;
     *inserted = kernel;
     return PTX_OK;
 }
@@ -111,7 +112,12 @@ void cache_settle(struct cache *cache, ptx_kernel *kernel, bool loaded)
         free_kernel(kernel);
 }
 
-ptx_kernel *cache_release(struct cache *cache, ptx_kernel *kernel)
+static bool is_overfull(const struct cache *cache)
+{
+    return cache->idle_count - cache->tolerated > cache->idle_limit;
+}
+
+bool cache_release(struct cache *cache, ptx_kernel *kernel)
 {
     pthread_mutex_lock(&cache->lock);
     kernel->holders--;
@@ -119,7 +125,15 @@ ptx_kernel *cache_release(struct cache *cache, ptx_kernel *kernel)
         TAILQ_INSERT_TAIL(&cache->idle, kernel, idle_link);
         cache->idle_count++;
     }
-    ptx_kernel *evicted = cache->idle_count > cache->idle_limit ? TAILQ_FIRST(&cache->idle) : NULL;
+    bool has_too_many = is_overfull(cache);
+    pthread_mutex_unlock(&cache->lock);
+    return has_too_many;
+}
+
+ptx_kernel *cache_evict(struct cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    ptx_kernel *evicted = is_overfull(cache) ? TAILQ_FIRST(&cache->idle) : NULL;
     if (evicted) {
         leave_idle_list(cache, evicted);
         tdelete(evicted, &cache->tree, compare_keys);
@@ -127,6 +141,14 @@ ptx_kernel *cache_release(struct cache *cache, ptx_kernel *kernel)
     }
     pthread_mutex_unlock(&cache->lock);
     return evicted;
+}
+
+void cache_tolerate(struct cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    if (is_overfull(cache))
+        cache->tolerated = cache->idle_count - cache->idle_limit;
+    pthread_mutex_unlock(&cache->lock);
 }
 
 bool cache_has(struct cache *cache, const struct kernel_key *key)

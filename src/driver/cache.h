@@ -27,7 +27,7 @@ struct cache {
     pthread_cond_t settled;
     void *tree;
     TAILQ_HEAD(, ptx_kernel) idle; /* those that nothing holds, least recently used first */
-    int idle_count, idle_limit;
+    int idle_count, idle_limit, tolerated;
     uint64_t hits, misses, size;
 };
 
@@ -43,8 +43,14 @@ ptx_status cache_claim(struct cache *cache, const struct kernel_key *key, ptx_ke
 /* Publishes a claimed kernel, or frees it. */
 void cache_settle(struct cache *cache, ptx_kernel *kernel, bool loaded);
 
-/* Lets go of a kernel. If one is thereby evicted, it is the caller's to unload and free. */
-ptx_kernel *cache_release(struct cache *cache, ptx_kernel *kernel);
+/* Lets go of a kernel, and tells whether too many are now idle. */
+bool cache_release(struct cache *cache, ptx_kernel *kernel);
+
+/* While too many are idle, gives the least recently used, for the caller to unload and free. */
+ptx_kernel *cache_evict(struct cache *cache);
+
+/* Bears with the present excess until the next miss, so that a run which hits never evicts. */
+void cache_tolerate(struct cache *cache);
 
 /* Whether the kernel is there or under way. */
 bool cache_has(struct cache *cache, const struct kernel_key *key);

@@ -1,5 +1,4 @@
-/* What a handle holds. Only its reference count, its cache, its memo and its tuning results change.
- */
+/* What a handle holds. Only its atomics, its cache, its memo and its tuning results change. */
 #ifndef PTXGEN_DRIVER_HANDLE_H
 #define PTXGEN_DRIVER_HANDLE_H
 
@@ -11,7 +10,8 @@
 #include <stdatomic.h>
 
 struct ptx_handle {
-    atomic_long references; /* the creator's, and one for each plan and unreleased kernel */
+    atomic_long references;   /* the creator's, and one for each plan and unreleased kernel */
+    atomic_bool is_capturing; /* as far as it knows: its latest launch was captured */
     struct context context;
     ptx_target target;
     struct cache cache;

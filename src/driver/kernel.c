@@ -119,26 +119,40 @@ ptx_status builtin_kernel_get(ptx_handle *handle, const struct source *source, p
     return get_kernel(handle, source, true, kernel);
 }
 
-/* Nobody is there to hear of a failure, after which the module lasts as long as its context. */
-static void discard(ptx_kernel *kernel)
+/* The default stream refuses the question, harmlessly, while any blocking stream captures. A stream
+ * of the caller's cannot be asked, as it may have been destroyed. */
+static bool knows_of_capture(const ptx_handle *handle)
 {
-    const struct context *context = &kernel->handle->context;
-    handle_log(kernel->handle, "cache is full: unloading %s", kernel->key.name);
-    bool pushed;
-    bool entered = context_enter(context, &pushed) == PTX_OK;
-    module_unload(&kernel->module);
-    if (entered)
-        context_leave(context, pushed, PTX_OK);
-    free(kernel);
+    cu_enum capture;
+    return handle->is_capturing ||
+           handle->context.driver->cuStreamIsCapturing(NULL, &capture) != CU_OK;
 }
 
+static ptx_status evict_unless_capturing(ptx_handle *handle)
+{
+    if (knows_of_capture(handle)) {
+        cache_tolerate(&handle->cache);
+        return PTX_OK;
+    }
+    for (ptx_kernel *kernel; (kernel = cache_evict(&handle->cache)); free(kernel)) {
+        handle_log(handle, "cache is full: unloading %s", kernel->key.name);
+        module_unload(&kernel->module);
+    }
+    return PTX_OK;
+}
+
+static ptx_status trim_cache(ptx_handle *handle)
+{
+    RETURN_IN_CONTEXT(&handle->context, evict_unless_capturing(handle));
+}
+
+/* Nobody is there to hear of a failure to trim, which the next release makes good. */
 void ptx_kernel_release(ptx_kernel *kernel)
 {
     if (!kernel)
         return;
     ptx_handle *handle = kernel->handle;
-    ptx_kernel *evicted = cache_release(&handle->cache, kernel);
-    if (evicted)
-        discard(evicted);
+    if (cache_release(&handle->cache, kernel))
+        trim_cache(handle);
     ptx_handle_destroy(handle);
 }

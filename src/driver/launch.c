@@ -85,13 +85,23 @@ static cu_result launch_plain(const struct module *module, const ptx_launch *lau
                                                    launch->shared_bytes, stream, values, NULL);
 }
 
-static ptx_status note_capture(ptx_kernel *kernel, cu_stream stream)
+/* Threads that launch share these flags, so each is written only when it changes. */
+static void set_flag(atomic_bool *flag, bool value)
 {
-    cu_enum capture = 0;
-    if (!kernel->is_captured)
-        TRY(CALL(kernel->module.context->driver, cuStreamIsCapturing, stream, &capture));
+    if (*flag != value)
+        *flag = value;
+}
+
+/* Notes what eviction must know. */
+static ptx_status note_stream(ptx_kernel *kernel, cu_stream stream)
+{
+    cu_enum capture;
+    TRY(CALL(kernel->module.context->driver, cuStreamIsCapturing, stream, &capture));
+    set_flag(&kernel->handle->is_capturing, capture);
     if (capture)
-        kernel->is_captured = true;
+        set_flag(&kernel->is_captured, true);
+    if (is_default_stream(stream))
+        set_flag(&kernel->module.was_on_default_stream, true);
     return PTX_OK;
 }
 
@@ -103,7 +113,7 @@ static ptx_status queue(ptx_kernel *kernel, const ptx_launch *launch, const ptx_
     if (needs_attributes(launch))
         TRY(DRIVER_HAS(driver, cuLaunchKernelEx));
     TRY(module_allow_shared(module, launch->shared_bytes));
-    TRY(note_capture(kernel, stream));
+    TRY(note_stream(kernel, stream));
     void *values[MAX_PARAMETERS];
     for (int i = 0; i < module->signature.count; i++)
         values[i] = (void *)args[i].data;

@@ -71,13 +71,19 @@ ptx_status module_load(struct module *module, const struct context *context, con
     return status;
 }
 
-/* The driver waits for the module's kernels. In any mode but the relaxed one, the call would spoil
- * a graph capture that is under way, and there is no asking whether one is. */
-static void unload_beside_captures(const struct driver *driver, cu_module id)
+/* In any mode but the relaxed one, these calls would spoil a capture that we do not know of.
+ *
+ * The driver waits for the module's kernels, but does not promise to. Only the default stream can
+ * be waited for here: any other may have been destroyed, and waiting for the whole context spoils a
+ * capture in every mode. */
+static void unload_beside_captures(const struct module *module)
 {
+    const struct driver *driver = module->context->driver;
     cu_enum mode = CU_CAPTURE_RELAXED;
     bool is_relaxed = driver->cuThreadExchangeStreamCaptureMode(&mode) == CU_OK;
-    driver->cuModuleUnload(id);
+    if (module->was_on_default_stream)
+        driver->cuStreamSynchronize(NULL);
+    driver->cuModuleUnload(module->id);
     if (is_relaxed)
         driver->cuThreadExchangeStreamCaptureMode(&mode);
 }
@@ -85,7 +91,7 @@ static void unload_beside_captures(const struct driver *driver, cu_module id)
 void module_unload(struct module *module)
 {
     if (module->id)
-        unload_beside_captures(module->context->driver, module->id);
+        unload_beside_captures(module);
     module->id = NULL;
     signature_free(&module->signature);
 }

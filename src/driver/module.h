@@ -16,6 +16,7 @@ struct module {
     struct entry_signature signature;
     atomic_uint shared_allowed; /* dynamic shared memory that the driver has agreed to */
     pthread_mutex_t shared_lock;
+    atomic_bool was_on_default_stream;
 };
 
 /* These three need the context current. A module that fails to load holds nothing. */

@@ -101,7 +101,10 @@ static void overflowing_the_cache_harms_no_capture_and_no_graph(void **state)
     assert_ok(CALL(driver, cuStreamBeginCapture_v2, stream, CAPTURE_GLOBAL));
     store_once(handle, "captured", word, stream);
     assert_false(was_cached(handle, "during"));
+    assert_int_equal(info_of(handle).cache_size, 2);
     assert_ok(CALL(driver, cuStreamEndCapture, stream, &graph));
+    store_once(handle, "during", word, stream); /* a hit, which must not wait for an unload */
+    assert_int_equal(info_of(handle).cache_size, 2);
     store_once(handle, "afterwards", word, stream);
     assert_int_equal(info_of(handle).cache_size, 1);
     assert_ok(ptx_device_fill(handle, word, 0, sizeof(uint32_t), stream));
@@ -110,6 +113,68 @@ static void overflowing_the_cache_harms_no_capture_and_no_graph(void **state)
     assert_ok(ptx_device_download(handle, &stored, word, sizeof stored, stream));
     assert_int_equal(stored, 7);
     assert_ok(context_leave(&handle->context, pushed, ptx_stream_destroy(handle, stream)));
+    assert_ok(ptx_device_free(handle, word));
+    ptx_handle_destroy(handle);
+}
+
+/* Overflows the cache during a capture in which the handle launches nothing. */
+static uint64_t kernels_left_by_foreign_capture(unsigned stream_flags)
+{
+    ptx_handle *handle = handle_with_room_for(0);
+    const struct driver *driver = handle->context.driver;
+    ptx_kernel *kernel = get_store(handle);
+    assert_ok(try_store(handle, kernel, 7, NULL));
+    cu_stream stream;
+    cu_graph graph;
+    bool pushed;
+    assert_ok(context_enter(&handle->context, &pushed));
+    assert_ok(CALL(driver, cuStreamCreate, &stream, stream_flags));
+    assert_ok(CALL(driver, cuStreamBeginCapture_v2, stream, CAPTURE_GLOBAL));
+    ptx_kernel_release(kernel);
+    uint64_t left = info_of(handle).cache_size;
+    assert_ok(CALL(driver, cuStreamEndCapture, stream, &graph));
+    assert_ok(CALL(driver, cuGraphDestroy, graph));
+    assert_ok(context_leave(&handle->context, pushed, ptx_stream_destroy(handle, stream)));
+    ptx_handle_destroy(handle);
+    return left;
+}
+
+static void a_foreign_capture_puts_off_evictions_or_else_survives_them(void **state)
+{
+    (void)state;
+    assert_int_equal(kernels_left_by_foreign_capture(0), 1);
+    assert_int_equal(kernels_left_by_foreign_capture(CU_NON_BLOCKING), 0);
+}
+
+static struct driver real, watched;
+static int waits, waits_before_unload;
+
+static cu_result count_wait(cu_stream stream)
+{
+    waits++;
+    return real.cuStreamSynchronize(stream);
+}
+
+static cu_result note_unload(cu_module module)
+{
+    waits_before_unload = waits;
+    return real.cuModuleUnload(module);
+}
+
+static void the_default_stream_is_drained_before_a_kernel_of_its_own_goes(void **state)
+{
+    (void)state;
+    ptx_handle *handle = handle_with_room_for(0);
+    real = watched = *handle->context.driver;
+    watched.cuStreamSynchronize = count_wait;
+    watched.cuModuleUnload = note_unload;
+    handle->context.driver = &watched;
+    void *word;
+    assert_ok(ptx_device_alloc(handle, sizeof(uint32_t), &word));
+    assert_false(was_cached(handle, "never_launched"));
+    assert_int_equal(waits, 0);
+    store_once(handle, "launched", word, NULL);
+    assert_int_equal(waits_before_unload, 1);
     assert_ok(ptx_device_free(handle, word));
     ptx_handle_destroy(handle);
 }
@@ -146,7 +211,6 @@ static void threads_may_evict_each_others_kernels(void **state)
 
 /* ---- Routes ---- */
 
-static struct driver real, watched;
 static atomic_int links;
 
 static cu_result count_link(cu_link link, void **image, size_t *size)
@@ -219,7 +283,7 @@ static void a_prefetch_compiles_with_no_help_from_its_caller(void **state)
     prefetch_add(prefetch, &source);
     prefetch_add(prefetch, &source);
     prefetch_start(prefetch);
-    for (int waits = 0; waits < 60000 && !info_of(*state).cache_size; waits++)
+    for (int naps = 0; naps < 60000 && !info_of(*state).cache_size; naps++)
         usleep(1000);
     prefetch_end(prefetch);
     assert_false(pthread_equal(builder, pthread_self()));
@@ -234,6 +298,8 @@ int main(void)
         cmocka_unit_test(a_kernel_stays_until_its_last_holder_lets_go),
         cmocka_unit_test(a_negative_limit_is_refused),
         cmocka_unit_test(overflowing_the_cache_harms_no_capture_and_no_graph),
+        cmocka_unit_test(a_foreign_capture_puts_off_evictions_or_else_survives_them),
+        cmocka_unit_test(the_default_stream_is_drained_before_a_kernel_of_its_own_goes),
         cmocka_unit_test(threads_may_evict_each_others_kernels),
         cmocka_unit_test(the_linker_serves_many_problems_or_a_handle_that_asks),
         cmocka_unit_test(the_linker_gives_its_log_and_never_gets_setmaxnreg),

@@ -43,6 +43,16 @@ static bool forbids_legacy_stream(const Stream *s)
     return s->blocking;
 }
 
+static bool any_capture(bool (*forbids)(const Stream *))
+{
+    pthread_mutex_lock(&capture_lock);
+    const Stream *s = capturing_streams;
+    while (s && !forbids(s))
+        s = s->next_capturing;
+    pthread_mutex_unlock(&capture_lock);
+    return s;
+}
+
 static bool spoil_captures(bool (*forbids)(const Stream *))
 {
     bool any = false;
@@ -62,13 +72,18 @@ CUresult refuse_during_capture(const char *what)
     return CUDA_SUCCESS;
 }
 
+static CUresult legacy_stream_refused(void)
+{
+    return FAIL(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+                "the legacy stream cannot be used while a blocking stream captures");
+}
+
 /* Checks the stream, and tells whether it is capturing. */
 static CUresult use(CUstream stream, bool *capturing)
 {
     *capturing = false;
     if ((uintptr_t)stream < PER_THREAD_STREAM && spoil_captures(forbids_legacy_stream))
-        return FAIL(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
-                    "the legacy stream cannot be used while a blocking stream captures");
+        return legacy_stream_refused();
     if (is_default(stream))
         return CUDA_SUCCESS;
     TRY(handle_check(stream, STREAM));
@@ -183,6 +198,9 @@ CUresult cuStreamIsCapturing(CUstream stream, int *status)
     bool capturing;
     TRY(enter(is_default(stream) ? NEEDS_CONTEXT : NEEDS_INIT));
     REQUIRE_POINTER(status);
+    *status = false;
+    if ((uintptr_t)stream < PER_THREAD_STREAM) /* asking spoils nothing */
+        return any_capture(forbids_legacy_stream) ? legacy_stream_refused() : CUDA_SUCCESS;
     TRY(use(stream, &capturing));
     *status = capturing;
     return CUDA_SUCCESS;

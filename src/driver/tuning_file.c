@@ -21,7 +21,7 @@ enum { FILE_MIB = 16, FILE_BYTES = FILE_MIB << 20, LINE_BYTES = 4096, FIELDS = 3
 #define VERSION     "1"
 #define COPY_SUFFIX ".ptxgen-new"
 
-static const char byte_order_mark[] = "\xef\xbb\xbf";
+static const char byte_order_mark[] = "\xef\xbb\xbf", no_break_space[] = "\xc2\xa0";
 
 struct reader {
     const char *path;
@@ -70,7 +70,9 @@ static void tidy(const char *line, char *words)
 {
     size_t length = 0;
     for (bool after_blank = false; *line; line++) {
-        bool is_blank = *line == ' ' || *line == '\t';
+        bool is_no_break = !strncmp(line, no_break_space, strlen(no_break_space));
+        bool is_blank = *line == ' ' || *line == '\t' || is_no_break;
+        line += is_no_break;
         if (!is_blank && after_blank && length && *line != '|' && words[length - 1] != '|')
             words[length++] = ' ';
         if (!is_blank)

@@ -130,6 +130,7 @@ static void it_reads_as_editors_save_it(void **state)
     const char *const texts[] = {
         "\xef\xbb\xbfptxgen tuning 1\r\n" ENTRY "\r\n\r\n",
         "ptxgen tuning 1\r" ENTRY "\r",
+        HEADING GPU "\xc2\xa0|\xc2\xa0" PROBLEM " | " THIRD "\xc2\xa0\n",
         "\n# mine\n  ptxgen  tuning\t1 \n\t" GPU "|" PROBLEM "\t|  " THIRD "  \n \n",
         HEADING GPU " | " PROBLEM " | gone 0 specialized\n\xef\xbb\xbf" HEADING ENTRY " | a | b\n",
     };

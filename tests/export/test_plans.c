@@ -125,6 +125,29 @@ static void a_plan_in_ptx_has_no_source(void **state)
     ptx_plan_destroy(plan);
 }
 
+static ptx_status plan_long_sums(ptx_language language, ptx_type dtype)
+{
+    ptx_target target = target_of(90);
+    target.language = language;
+    ptx_resize_desc desc = ptx_resize_defaults();
+    desc.pass = PTX_RESIZE_GRADIENT;
+    desc.in = ptx_dims1(1);
+    desc.out = ptx_dims1(5000);
+    desc.dtype = dtype;
+    ptx_plan *plan;
+    ptx_status status = ptx_resize_plan_for(&target, &desc, &plan);
+    ptx_plan_destroy(plan);
+    return status;
+}
+
+static void a_resize_with_long_sums_needs_f64_and_a_wide_type(void **state)
+{
+    (void)state;
+    assert_ok(plan_long_sums(PTX_LANGUAGE_CUDA, PTX_F32));
+    assert_fails(plan_long_sums(PTX_LANGUAGE_CUDA, PTX_F16), PTX_ERROR_UNSUPPORTED, "sums in f64");
+    assert_fails(plan_long_sums(PTX_LANGUAGE_WGSL, PTX_F32), PTX_ERROR_UNSUPPORTED, "sums in f64");
+}
+
 static void what_cannot_be_exported_is_refused_with_its_cause(void **state)
 {
     (void)state;
@@ -161,6 +184,7 @@ int main(void)
         cmocka_unit_test(sizes_that_share_an_entry_point_share_its_source),
         cmocka_unit_test(dense_layers_are_bound_by_compute_and_depthwise_ones_by_memory),
         cmocka_unit_test(a_plan_in_ptx_has_no_source),
+        cmocka_unit_test(a_resize_with_long_sums_needs_f64_and_a_wide_type),
         cmocka_unit_test(what_cannot_be_exported_is_refused_with_its_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-enum { LONGEST_F32_SUM = 4096, MOST_LOADED_BYTES = 128, MOST_UNROLLED_TERMS = 128 };
+enum { MOST_LOADED_BYTES = 128, MOST_UNROLLED_TERMS = 128 };
 
 /* With this much of a row to each thread, the warps push each other's lines out of L1. */
 enum { CROWDED_BYTES = 400 };
@@ -104,19 +104,10 @@ static void describe(const void *config, char *text, size_t size)
         snprintf(text + length, size - (size_t)length, ", %d columns at a time", c->chunk);
 }
 
-static bool has_long_sums(const struct resize_problem *p)
-{
-    for (int axis = AXIS_D; axis < AXES; axis++)
-        if (resize_axis_terms(p, axis) > LONGEST_F32_SUM ||
-            resize_widening(p, axis) > LONGEST_F32_SUM)
-            return true;
-    return false;
-}
-
 static void append(const struct resize_problem *problem, const void *config, struct recipe *recipe)
 {
     struct resize_problem p = *problem;
-    if (has_long_sums(&p))
+    if (resize_has_long_sums(&p))
         p.filter.sum = PTX_F64;
     const struct gather_config *c = config;
     int32_t channels = c->channels;

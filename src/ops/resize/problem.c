@@ -219,6 +219,16 @@ double resize_widening(const struct resize_problem *p, int axis)
     return p->filter.antialias && step > 1 ? step : 1;
 }
 
+bool resize_has_long_sums(const struct resize_problem *p)
+{
+    enum { LONGEST_F32_SUM = 4096 };
+    for (int axis = AXIS_D; axis < AXES; axis++)
+        if (resize_axis_terms(p, axis) > LONGEST_F32_SUM ||
+            resize_widening(p, axis) > LONGEST_F32_SUM)
+            return true;
+    return false;
+}
+
 double resize_axis_terms(const struct resize_problem *p, int axis)
 {
     double taps = (double)max64(p->filter.taps[axis], 1) * resize_widening(p, axis);

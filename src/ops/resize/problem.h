@@ -55,6 +55,9 @@ static inline double line_step(const struct line *line)
 /* By how much antialiasing widens the filter along an axis. */
 double resize_widening(const struct resize_problem *p, int axis);
 
+/* Whether sums must be kept in f64, whatever the type. */
+bool resize_has_long_sums(const struct resize_problem *p);
+
 /* About how many terms one element of y sums along an axis, and along all. */
 double resize_axis_terms(const struct resize_problem *p, int axis);
 double resize_terms(const struct resize_problem *p);

@@ -1,6 +1,7 @@
 /* The resize API: from a descriptor to the best engine's step. */
 #include "base/error.h"
 #include "base/sized.h"
+#include "base/types.h"
 #include "base/util.h"
 #include "ops/plan/export.h"
 #include "ops/plan/planner.h"
@@ -67,11 +68,24 @@ static ptx_status read_problem(const ptx_resize_desc *desc, struct request *requ
     return resize_lower(&request->desc, &request->problem);
 }
 
+/* Exported source has no conversion between f64 and the 16-bit types. */
+static ptx_status check_sums_exportable(const ptx_target *target, const struct resize_problem *p)
+{
+    const struct language_facts *facts = language_facts(target->language);
+    if (target->language && view_elements(&p->y) && resize_has_long_sums(p) &&
+        (!facts->has_f64 || ptx_type_size(p->x.type) < 4))
+        return FAIL(PTX_ERROR_UNSUPPORTED,
+                    "this ratio of sizes needs sums in f64, which %s cannot keep for dtype %s",
+                    facts->name, ptx_type_name(p->x.type));
+    return PTX_OK;
+}
+
 static ptx_status read_request(const ptx_target *target, const void *desc, void *any_request)
 {
     struct request *request = any_request;
     TRY(target_read(&request->target, target));
     TRY(read_problem(desc, request));
+    TRY(check_sums_exportable(&request->target, &request->problem));
     TRY(check_exportable(&request->target, &request->problem.x));
     return check_exportable(&request->target, &request->problem.y);
 }

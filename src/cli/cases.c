@@ -10,6 +10,9 @@
 /* A spreadsheet may save empty columns. They have no name, and must stay empty. */
 enum { UNNAMED = -1 };
 
+/* A case takes about a kilobyte, however short its row is. */
+enum { MOST_ROWS = 100000 };
+
 struct header {
     int count;
     int fields[TABLE_COLUMNS];
@@ -113,9 +116,11 @@ static bool read_rows(struct cases *cases, const struct options *options,
                       const struct header *header, const struct cli_case *base, int64_t *selected)
 {
     struct table_row row;
-    while (table_read(&cases->table, &row)) {
+    for (int rows = 0; table_read(&cases->table, &row); rows++) {
         if (row.count == 0)
             return true;
+        if (rows == MOST_ROWS)
+            return complain(row.origin, "the table has more than %d rows", MOST_ROWS);
         const char *texts[FIELD_COUNT] = {0};
         struct cli_case item = *base;
         item.origin = row.origin;

@@ -100,6 +100,19 @@ static void a_file_that_is_no_table_is_refused(void **state)
     expect_bad_table(text, "line 1: more than 64 columns");
 }
 
+static void short_rows_cannot_fill_memory(void **state)
+{
+    (void)state;
+    enum { ROWS = 1 << 20 };
+    static char text[2 * ROWS];
+    for (int i = 0; i < 2 * ROWS; i++)
+        text[i] = "1\n"[i % 2];
+    text[0] = 'n';
+    write_file("table", text, sizeof text);
+    expect_refusal(EXPLAIN " --c 1 --k 1 --in 1 --filter 1",
+                   "line 100002: the table has more than 100000 rows");
+}
+
 static void selections_and_shards_pick_rows(void **state)
 {
     (void)state;
@@ -138,6 +151,7 @@ int main(void)
         cmocka_unit_test(options_supply_only_the_columns_that_the_table_lacks),
         cmocka_unit_test(a_fault_gets_its_line_and_cause_before_anything_runs),
         cmocka_unit_test(a_file_that_is_no_table_is_refused),
+        cmocka_unit_test(short_rows_cannot_fill_memory),
         cmocka_unit_test(selections_and_shards_pick_rows),
         cmocka_unit_test(every_forward_row_of_the_benchmark_plans),
     };

@@ -74,6 +74,7 @@ class ConvDesc(ctypes.Structure):
         ("output_padding", Dims),
         ("activation", c_uint32),
         ("bias_dtype", c_uint32),
+        ("negative_slope", c_double),
     )
 
 
@@ -151,6 +152,11 @@ class Library:
     def check(self, status: int) -> None:
         if status != 0:
             raise LibraryError(self.api.ptx_last_error().decode())
+
+    def compile_ahead(self, descs: list[ConvDesc]) -> None:
+        """Fills the handle's cache, on all cores."""
+        pointers = (c_void_p * len(descs))(*map(ctypes.addressof, descs))
+        self.check(self.api.ptx_conv_plan_many(self.handle, pointers, len(descs), None, None))
 
     def describe(self, case: Case, sizes: str) -> ConvDesc | ResizeDesc:
         if isinstance(case, Resize):

@@ -4,13 +4,12 @@ convolution; SiLU and GELU beside PyTorch's in a pass of its own; a residual bes
 
 import argparse
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import torch
-from binding import ACTIVATIONS, BIAS, RESIDUAL, SCALE, TYPES, Library, Plan
+from binding import ACTIVATIONS, BIAS, RESIDUAL, SCALE, TYPES, ConvDesc, Library, Plan
 from cases import ELEMENT_BYTES, Case, parse_case, read_table
 from measure import DEVICE, OUR_TOLERANCE, card_name, filled
 from timing import Timer, count_sets
@@ -35,11 +34,12 @@ ACTIVATED = {name: Epilogue(activation=name) for name in PIECEWISE + SMOOTH}
 EPILOGUES = (PLAIN, AFFINE, WITH_RESIDUAL, *ACTIVATED.values())
 
 
-def make_plan(library: Library, case: Case, sizes: str, epilogue: Epilogue) -> Plan:
+def describe(library: Library, case: Case, sizes: str, epilogue: Epilogue) -> ConvDesc:
     desc = library.describe(case, sizes)
+    assert isinstance(desc, ConvDesc)
     desc.flags |= epilogue.flags
     desc.activation, desc.bias_dtype = ACTIVATIONS.index(epilogue.activation), TYPES["f32"]
-    return Plan(library, desc)
+    return desc
 
 
 class Layer:
@@ -117,14 +117,10 @@ def main() -> None:
     library = Library(arguments.library, sm=0)
     speedups = (f"{name}_speedup" for name in SMOOTH)
     print("case", "engine", "us", *PIECEWISE, *speedups, "residual_us", "reading_us", sep="\t")
-    with ThreadPoolExecutor() as pool:
-        planning = [
-            pool.map(partial(make_plan, library, case, arguments.sizes), EPILOGUES)
-            for case in cases
-        ]
-        plans = [dict(zip(EPILOGUES, own, strict=True)) for own in planning]
-    for case, own in zip(cases, plans, strict=True):
-        print_layer(Layer(case, own))
+    descs = [{e: describe(library, case, arguments.sizes, e) for e in EPILOGUES} for case in cases]
+    library.compile_ahead([desc for own in descs for desc in own.values()])
+    for case, own in zip(cases, descs, strict=True):
+        print_layer(Layer(case, {epilogue: Plan(library, desc) for epilogue, desc in own.items()}))
 
 
 if __name__ == "__main__":

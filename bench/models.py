@@ -141,8 +141,8 @@ def time_step(step: Callable[[], Tensor], eager: bool) -> tuple[float, Tensor]:
 
 
 def rehearse(variants: list[Variant]) -> None:
-    """Has cuDNN load and compile its kernels, which takes most of its trials' time, while other
-    processes do so too. Its choices are kept for each thread, so those made here are dropped."""
+    """Has cuDNN load its kernels while other processes do so too, which shortens its later trials.
+    Its choices are kept for each thread, so those made here are dropped."""
 
     def run() -> None:
         with torch.autograd.set_multithreading_enabled(False):
@@ -166,8 +166,7 @@ class Worker:
         with torch.no_grad():
             self.reference = model(images[:1])[0]
         stock = {COLUMNS[column].baseline for column in options.columns}
-        cells = itertools.product(options.batches, stock)
-        rehearse([make_variant(model, images[:n], layout, column, False) for n, column in cells])
+        rehearse([make_variant(model, images[:1], layout, column, False) for column in stock])
         if options.tune:
             fcntl.flock(self.lock, fcntl.LOCK_EX)
         self.variants = [

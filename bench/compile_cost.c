@@ -21,7 +21,7 @@
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 
-enum { SIZES = 1000, TIMED_SIZES = 5, RESNET_LAYERS = 53, RESNET_BATCH = 64 };
+enum { SIZES = 1000, TIMED_SIZES = 16, RESNET_LAYERS = 53, RESNET_BATCH = 64 };
 
 static void require(ptx_status status)
 {
@@ -199,12 +199,13 @@ static void plan_every_size(ptx_handle *handle, struct problem (*layer)(ptx_dims
            (int)(info_of(handle).cache_misses - before), us[SIZES / 2]);
 }
 
+/* At sizes that are spread evenly over both the heights and the widths. */
 static void compare_with_specialized(ptx_handle *handle, struct problem (*layer)(ptx_dims))
 {
     double log_sum = 0;
     fputs("  time over a specialised plan's:", stdout);
     for (int i = 0; i < TIMED_SIZES; i++) {
-        ptx_dims size = size_number(83 + 207 * i);
+        ptx_dims size = size_number(20 + 63 * i);
         struct problem usual = layer(size), special = usual;
         special.conv.flags |= PTX_CONV_SPECIALIZE;
         special.resize.flags |= PTX_RESIZE_SPECIALIZE;

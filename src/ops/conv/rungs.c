@@ -164,7 +164,7 @@ bool has_tiny_images(const struct conv_problem *p)
     return max64(max64(p->y.extent[AXIS_D], p->y.extent[AXIS_H]), p->y.extent[AXIS_W]) <= TINY_SIDE;
 }
 
-/* Large images in plenty, then the problem's own images with more pixels, and with its own. */
+/* Large images in plenty, then the problem's own images with more pixels, as many, and fewer. */
 int rungs_of(const struct conv_problem *p, const ptx_target *target, struct rung rungs[MAX_RUNGS])
 {
     int64_t many = many_pixels(&p->y, target), pixels = many;
@@ -175,7 +175,8 @@ int rungs_of(const struct conv_problem *p, const ptx_target *target, struct rung
     large.pixels = many;
     if (!has_tiny_images(p))
         rungs[count++] = large;
-    for (own.pixels = pixels * WORK_STEP; own.pixels >= pixels; own.pixels /= WORK_STEP)
+    int64_t fewest = has_tiny_images(p) ? pixels : max64(pixels / WORK_STEP, 1);
+    for (own.pixels = pixels * WORK_STEP; own.pixels >= fewest; own.pixels /= WORK_STEP)
         if (own.pixels < many || (own.pixels == many && !own.is_large))
             rungs[count++] = own;
     return count;

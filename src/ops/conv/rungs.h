@@ -4,7 +4,7 @@
 
 #include "ops/conv/problem.h"
 
-enum { MAX_RUNGS = 3, TRIALS = 5 };
+enum { MAX_RUNGS = 4, TRIALS = 5 };
 
 /* A class of sizes. */
 struct rung {

@@ -177,6 +177,7 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
 
 /* ---- The engine ---- */
 
+/* The longer the run of products, the further ahead of them the assembler loads. */
 static struct planes_work count_work(const struct planes *s)
 {
     int rows = s->shape.patch[AXIS_H], taps = s->shape.piece[AXIS_H];
@@ -188,7 +189,7 @@ static struct planes_work count_work(const struct planes *s)
         .issued = 4.5 * products + 1.1 * loads + 7.4 * rows + 29.0,
         .shared = 2.4 * (loads * conflicts + rows / 2.0),
         .arithmetic = 1.0 * products,
-        .registers = fits ? 2 * (int)min64(rows, taps + 1) + 12 : 0,
+        .registers = fits ? 2 * (int)min64(rows, taps + 1) + 12 + products / 12 : 0,
     };
 }
 

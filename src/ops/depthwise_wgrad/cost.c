@@ -6,9 +6,9 @@
 
 enum {
     FRAME_REGISTERS = 36,
+    SIZE_REGISTERS = 12, /* for strides and bounds that are not compiled in */
     TRANSIT_REGISTERS = 16,
     LINE_BYTES = 128,
-    PADDING_SHARE = 8, /* this fraction of the boxes is set aside against bank conflicts */
 };
 
 /* Trips share most of their checks and addresses. Some loads wait in registers. */
@@ -29,7 +29,7 @@ static bool can_fetch(const struct planes *s, const struct operand *operand,
 
 /* How many blocks an SM holds; 0 if the shape will not do. */
 static int count_resident(const struct planes_layout *f, struct planes_work group,
-                          const ptx_target *target)
+                          const struct choices *choices)
 {
     const struct planes *s = &f->s;
     if (!group.registers || !can_fetch(s, &s->x, &f->p->x) || !can_fetch(s, &s->dy, &f->p->y) ||
@@ -38,9 +38,10 @@ static int count_resident(const struct planes_layout *f, struct planes_work grou
     int sums = s->shape.piece[AXIS_C] * f->kernel->sum_registers(s);
     int fetching = s->shape.transits ? TRANSIT_REGISTERS
                                      : stream_registers(&s->x.box) + stream_registers(&s->dy.box);
-    return resident_blocks(target, planes_threads(&s->shape),
+    fetching += choices->specialize || s->shape.transits ? 0 : SIZE_REGISTERS;
+    return resident_blocks(choices->target, planes_threads(&s->shape),
                            FRAME_REGISTERS + sums + group.registers + fetching,
-                           planes_shared_bytes(s) + s->box_bytes / PADDING_SHARE);
+                           planes_shared_bytes(s));
 }
 
 /* A block's work on one tile. */
@@ -124,7 +125,7 @@ static struct deal deal_of(const struct planes_layout *f)
 static double choose_parts(struct planes_layout *f, const struct choices *choices, int32_t *parts)
 {
     struct planes_work group = f->kernel->work(&f->s);
-    int resident = f->s.shape.resident = count_resident(f, group, choices->target);
+    int resident = f->s.shape.resident = count_resident(f, group, choices);
     double least = DBL_MAX;
     if (!resident)
         return least;
@@ -142,11 +143,23 @@ static double choose_parts(struct planes_layout *f, const struct choices *choice
     return least;
 }
 
+/* Padding against bank conflicts seldom adds more than half to the boxes. */
+static bool has_room_to_pad(const struct planes *s, const ptx_target *target)
+{
+    return planes_fit(s, target, planes_shared_bytes(s) + s->box_bytes / 2);
+}
+
 bool consider_planes(struct planes_layout *f, struct choices *choices)
 {
     struct planes_config config = {0};
     lay_out_planes(f);
     double microseconds = choose_parts(f, choices, &config.parts);
+    if (config.parts && is_wanted(choices, microseconds) &&
+        !has_room_to_pad(&f->s, choices->target)) {
+        pad_planes(&f->s);
+        config.parts = 0;
+        microseconds = at_least(choose_parts(f, choices, &config.parts), microseconds);
+    }
     config.shape = f->s.shape;
     if (config.parts)
         offer(choices, &config, sizeof config, microseconds);

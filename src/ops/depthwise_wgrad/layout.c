@@ -123,22 +123,18 @@ void lay_out_planes(struct planes_layout *f)
     place_boxes(s);
 }
 
-/* Pads both boxes for the way that a warp's lanes step from patch to patch, if there is room. */
-static void pad_boxes(struct planes *s, const ptx_target *target)
+/* Pads both boxes for the way that a warp's lanes step from patch to patch. */
+void pad_planes(struct planes *s)
 {
-    struct planes padded = *s;
     struct box_access x = {.bytes = 16}, dy = x;
     for (int axis = 0; axis < AXES; axis++) {
         x.count[axis] = dy.count[axis] = axis == AXIS_C ? 1 : s->shape.patches[axis];
         dy.step[axis] = s->shape.patch[axis];
         x.step[axis] = s->shape.patch[axis] * s->window.stride[axis];
     }
-    box_pad(&padded.x.box, &x);
-    box_pad(&padded.dy.box, &dy);
-    place_boxes(&padded);
-    if (resident_blocks(target, planes_threads(&s->shape), 1, planes_shared_bytes(&padded)) >=
-        s->shape.resident)
-        *s = padded;
+    box_pad(&s->x.box, &x);
+    box_pad(&s->dy.box, &dy);
+    place_boxes(s);
 }
 
 int planes_shared_bytes(const struct planes *s)
@@ -146,6 +142,11 @@ int planes_shared_bytes(const struct planes *s)
     int slots = s->shape.jobs * piece_weights(&s->shape) * planes_slot_pitch(&s->shape);
     int transits = s->shape.transits * (s->transit_bytes + (int)sizeof(uint64_t));
     return (int)max64(s->box_bytes + transits, (int64_t)slots * ptx_type_size(sum_type(s->math)));
+}
+
+bool planes_fit(const struct planes *s, const ptx_target *target, int shared_bytes)
+{
+    return resident_blocks(target, planes_threads(&s->shape), 1, shared_bytes) >= s->shape.resident;
 }
 
 static int64_t tiles_along(const struct planes_layout *f, int axis)
@@ -203,7 +204,9 @@ void planes_append(const struct conv_problem *p, const struct planes_kernel *ker
     struct planes *s = &f.s;
     s->epilogue = parts_epilogue(p, &parts);
     lay_out_planes(&f);
-    pad_boxes(s, &recipe->target);
+    pad_planes(s);
+    if (!planes_fit(s, &recipe->target, planes_shared_bytes(s)))
+        lay_out_planes(&f);
     struct step *step =
         recipe_add(recipe, kernel->generate, s, sizeof *s, conv_name(p, kernel->family).text);
     step->awaits_inputs = true;

@@ -23,8 +23,12 @@ struct planes_layout start_planes(const struct conv_problem *p, const struct pla
 /* The jobs of a tile. It fills in the spec's pieces. */
 int64_t count_jobs(struct planes *s);
 
-/* Fills in the rest, without padding against bank conflicts. */
+/* Fills in the rest. Padding against bank conflicts takes longer, and is a step of its own. */
 void lay_out_planes(struct planes_layout *f);
+void pad_planes(struct planes *s);
+
+/* Whether an SM holds the shape's resident blocks, if each takes this much. */
+bool planes_fit(const struct planes *s, const ptx_target *target, int shared_bytes);
 
 int planes_shared_bytes(const struct planes *s);
 int64_t planes_tiles(const struct planes_layout *f);

@@ -6,7 +6,7 @@
 
 enum {
     FRAME_REGISTERS = 36,
-    SIZE_REGISTERS = 12, /* for strides and bounds that are not compiled in */
+    SIZE_REGISTERS = 16, /* for strides and bounds that are not compiled in */
     TRANSIT_REGISTERS = 16,
     LINE_BYTES = 128,
 };

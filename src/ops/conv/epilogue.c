@@ -18,6 +18,8 @@ static struct channel_terms load_terms(ptx_builder *b, const struct signature *a
 {
     struct channel_terms terms = {0};
     ptx_val zero = ptx_zero(epilogue->terms_type);
+    if (epilogue->term_period)
+        channel = ptx_rem(b, channel, ptx_int(epilogue->term_period));
     if (epilogue->has_scale)
         terms.scale = ptx_load_or(b, valid, ptx_at(b, arg_buffer(b, args, "scale"), channel), zero);
     if (epilogue->has_bias)

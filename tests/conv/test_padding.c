@@ -118,6 +118,24 @@ static void borders_of_other_sizes_share_their_kernels(void **state)
     ptx_plan_destroy(plans[1]);
 }
 
+static void planning_ends_however_thick_a_border_is(void **state)
+{
+    (void)state;
+    ptx_target target = target_of(90);
+    ptx_conv_desc desc = problem(2, 64, ptx_dims1(1 << 16), 64, 3);
+    desc.dtype = PTX_F16;
+    desc.layout = PTX_NHWC;
+    desc.pad_mode = PTX_PAD_REPLICATE;
+    desc.engine = "implicit_wgmma";
+    for (int pad = 1; pad <= 1024; pad *= 2) {
+        ptx_plan *plan;
+        desc.pad_lo = ptx_dims1(pad);
+        assert_ok(ptx_conv_plan_for(&target, &desc, &plan));
+        assert_int_equal(info_of(plan).kernel_count, 2);
+        ptx_plan_destroy(plan);
+    }
+}
+
 /* Such a stride takes the padded input's coordinates past 32 bits. */
 static void far_padding_is_taken_from_the_right_end(void **state)
 {
@@ -154,6 +172,7 @@ int main(int argc, char **argv)
         device_test(odd_planes_alone_may_reach_their_padding),
         device_test(borders_are_mended_at_both_ends),
         cmocka_unit_test(borders_of_other_sizes_share_their_kernels),
+        cmocka_unit_test(planning_ends_however_thick_a_border_is),
         device_test(far_padding_is_taken_from_the_right_end),
         cmocka_unit_test(a_mode_that_no_window_meets_rules_no_engine_out),
     };

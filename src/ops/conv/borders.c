@@ -27,6 +27,7 @@ static bool find_border(const struct conv_problem *p, int index, struct conv_pro
     if (p->pad_mode == PTX_PAD_ZEROS)
         return false;
     *border = *p;
+    border->is_border = true;
     if (index % 2)
         mirror(border, axis);
     int64_t count = ceil_div(max64(border->window.pad[axis], 0), p->window.stride[axis]);
@@ -34,7 +35,7 @@ static bool find_border(const struct conv_problem *p, int index, struct conv_pro
     return count > 0;
 }
 
-/* A border is too thick to have borders of its own. */
+/* A border has none of its own, even where the ladder tries it at a larger size. */
 const char *borders_need(const struct conv_problem *p)
 {
     struct conv_problem border;
@@ -42,7 +43,7 @@ const char *borders_need(const struct conv_problem *p)
         return "padding with zeros, or no residual";
     for (int i = 0; i < BORDERS; i++)
         if (find_border(p, i, &border) &&
-            LEAST_TIMES_BORDER * conv_pixels(&border) > conv_pixels(p))
+            (p->is_border || LEAST_TIMES_BORDER * conv_pixels(&border) > conv_pixels(p)))
             return "padding with zeros, or padding that few outputs see";
     return NULL;
 }

@@ -27,6 +27,7 @@ struct conv_problem {
     struct epilogue epilogue;
     ptx_conv_pass pass; /* for the bias gradient, w is the bias: a filter of one tap and channel */
     ptx_pad_mode pad_mode; /* PTX_PAD_ZEROS if no window reaches the padding */
+    bool is_border;        /* of another problem: see borders.h */
     struct fusion fusion;
 };
 

@@ -1,6 +1,8 @@
 /* The depthwise engines that move tiles with the TMA unit, at the edges of those tiles. */
 #include "conv/problems.h"
 
+#include <string.h>
+
 static ptx_conv_desc layer(const char *engine, int64_t batch, int64_t channels, ptx_dims in,
                            int64_t taps)
 {
@@ -57,6 +59,28 @@ static void a_slab_of_pairs_may_overhang_the_channels(void **state)
     assert_right_on_hopper(desc, 2, CHECK_SMALL_INTEGERS);
 }
 
+/* A patch of two such rows would have its generator visit all the rows between them. */
+static void rows_that_lie_far_apart_share_no_patch(void **state)
+{
+    (void)state;
+    ptx_target target = target_of(80);
+    ptx_conv_desc desc = problem(64, 4, ptx_dims2(1 << 20, 64), 4, 3);
+    desc.groups = 4;
+    desc.layout = PTX_NHWC;
+    desc.stride = ptx_dims2(60000, 1);
+    for (int is_gradient = 0; is_gradient < 2; is_gradient++) {
+        ptx_candidate offered[64];
+        int count;
+        desc.pass = is_gradient ? PTX_CONV_WEIGHT_GRADIENT : PTX_CONV_FORWARD;
+        desc.engine = is_gradient ? "wgrad_window" : "depthwise_window";
+        assert_ok(ptx_conv_candidates(&target, &desc, offered, sizeof *offered, COUNT_OF(offered),
+                                      &count));
+        for (int i = 0; i < count; i++)
+            assert_non_null(
+                strstr(offered[i].description, is_gradient ? "patch 1x" : "patch 1x1x"));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -65,6 +89,7 @@ int main(void)
         device_test(a_run_that_is_all_padding_is_empty),
         device_test(pairs_take_turns_at_their_buffers),
         device_test(a_slab_of_pairs_may_overhang_the_channels),
+        cmocka_unit_test(rows_that_lie_far_apart_share_no_patch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

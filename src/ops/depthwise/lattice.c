@@ -15,6 +15,14 @@ struct lattice lattice_of(const struct window *window, int axis, int outputs)
                             .points = (outputs - 1) * step + window->taps[axis]};
 }
 
+bool lattice_is_compact(const struct window *window, const int32_t tile[AXES])
+{
+    enum { MOST_ROWS = 1024 };
+    int64_t slices = lattice_of(window, AXIS_D, tile[AXIS_D]).points;
+    return slices * lattice_of(window, AXIS_H, tile[AXIS_H]).points <= MOST_ROWS &&
+           lattice_of(window, AXIS_W, tile[AXIS_W]).points <= LATTICE_MAX_ROW;
+}
+
 int64_t patches_along(const struct conv_problem *p, int axis, const struct lattice *lattice)
 {
     return ceil_div(p->y.extent[axis], (int64_t)lattice->outputs * lattice->gap) * lattice->gap;

@@ -21,6 +21,9 @@ struct lattice {
 /* Without its borders. */
 struct lattice lattice_of(const struct window *window, int axis, int outputs);
 
+/* Whether a generator can visit every point. A long stride leaves many that no tap reads. */
+bool lattice_is_compact(const struct window *window, const int32_t tile[AXES]);
+
 int64_t patches_along(const struct conv_problem *p, int axis, const struct lattice *lattice);
 
 /* Fills in the lattices of the spatial axes, for patches of `tile` outputs. */

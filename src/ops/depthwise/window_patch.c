@@ -29,8 +29,7 @@ static void count_costs(const struct conv_problem *p, int64_t live_sums, struct 
     int64_t terms = n->weights / taps * channel_term_count(&p->epilogue);
     registers += terms * words + has_twin(&p->epilogue) * live_sums * ptx_type_size(p->y.type) / 4;
     bool fits = n->weights <= WINDOW_MAX_WEIGHTS && n->sums <= WINDOW_MAX_SUMS &&
-                n->row <= LATTICE_MAX_ROW && registers + n->weights / 2 <= 220 &&
-                n->sums * taps <= MAX_PRODUCTS;
+                registers + n->weights / 2 <= 220 && n->sums * taps <= MAX_PRODUCTS;
     double widened = ptx_type_size(p->x.type) == 2 ? (double)n->inputs : 0;
     n->registers = fits ? (int)registers : 0;
     n->issued = 0.9 * (double)(n->sums * (taps * words + 1)) +
@@ -59,6 +58,7 @@ struct patch_counts count_patch(const struct conv_problem *p, const int32_t patc
     n.inputs = ceil_div(patch[AXIS_C], conv_group_outputs(p));
     n.load_words = ceil_div(n.inputs * ptx_type_size(p->x.type), 4);
     count_costs(p, live_sums, &n);
+    n.registers = lattice_is_compact(&p->window, patch) ? n.registers : 0;
     return n;
 }
 

@@ -32,7 +32,8 @@ int evenly_spread(const ptx_target *target, int64_t blocks, int shared_bytes)
     int64_t due = ceil_div(blocks, target->sm_count);
     if (target->sm < 90 || due == 1)
         return shared_bytes;
-    return (int)max64(shared_bytes, target->shared_per_sm / (due + 1));
+    int64_t crowding = min64(target->shared_per_sm / (due + 1), target->shared_per_block);
+    return (int)max64(shared_bytes, crowding);
 }
 
 ptx_val add_product(ptx_builder *b, ptx_val sum, ptx_val x, ptx_val dy, ptx_val counts)

@@ -113,7 +113,8 @@ static void list_blocks(const struct conv_problem *p, struct window_config c,
     struct patch_work n = count_work(p, c.tile);
     /* With run-time sizes, every load has a check and every row a pointer. */
     n.registers += choices->specialize ? 0 : (int)(n.loads + n.outputs);
-    if (n.sums * n.outputs > MAX_PRODUCTS || n.row > LATTICE_MAX_ROW || n.registers > 240)
+    if (n.sums * n.outputs > MAX_PRODUCTS || !lattice_is_compact(&p->window, c.tile) ||
+        n.registers > 240)
         return;
     int64_t lanes = p->y.extent[AXIS_C] / c.tile[AXIS_C];
     int in_sector = SECTOR_BYTES / (c.tile[AXIS_C] * ptx_type_size(p->y.type));

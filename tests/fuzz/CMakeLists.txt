@@ -15,6 +15,7 @@ foreach(target conv ptx resize table tuning)
     target_sources(fuzz_${target} PRIVATE replay.c)
     file(GLOB seeds CONFIGURE_DEPENDS seeds/${target}/*)
     add_test(NAME fuzz_${target} COMMAND fuzz_${target} ${seeds})
+    set_tests_properties(fuzz_${target} PROPERTIES TIMEOUT 60)
   endif()
 endforeach()
 

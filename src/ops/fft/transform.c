@@ -191,11 +191,19 @@ static void go_back(struct pass *p, const struct ports *ports)
         put_points(p);
 }
 
+/* Code for sm_70 may also be assembled for sm_75, whose SMs hold half as many threads. */
+static int promised_blocks(const ptx_builder *b, const struct transform *t)
+{
+    enum { SM_75_THREADS = 1024 };
+    bool is_crowded = ptx_builder_sm(b) < 80 && t->resident * t->threads > SM_75_THREADS;
+    return is_crowded ? SM_75_THREADS / t->threads : t->resident;
+}
+
 void transform_tile(ptx_builder *b, const struct transform *t, const struct ports *ports)
 {
     struct pass p = {b, t};
     int last = t->passes - 1;
-    ptx_launch_bounds(b, t->threads, t->resident);
+    ptx_launch_bounds(b, t->threads, promised_blocks(b, t));
     for (int number = 0; number < last && ports->read; number++) {
         ptx_section(b, "a forward pass");
         begin_pass(&p, number);

@@ -63,25 +63,15 @@ static ptx_status name_source(struct step *step, const ptx_target *target)
     return ptx_kernel_name(step->name, readable, facts, sizeof facts);
 }
 
-/* A kernel's offsets also reach into the padding, and so further than its tensors. */
-static ptx_status check_offsets(const struct step *step, const struct language_facts *facts)
-{
-    for (int i = 0; !facts->has_long_integers && i < step->signature.count; i++)
-        if (step->signature.arguments[i].type == PTX_S64)
-            return FAIL(PTX_ERROR_UNSUPPORTED,
-                        "the kernel's offsets may pass 2^31, and %s has no 64-bit integers",
-                        facts->name);
-    return PTX_OK;
-}
-
 ptx_status step_export(struct step *step, const ptx_target *target, char **source)
 {
-    TRY(check_offsets(step, language_facts(target->language)));
     TRY(name_source(step, target));
     const char *printed;
     ptx_builder *b = ptx_builder_create(step->name, target->sm);
     step_build(b, step);
     ptx_status status = ptx_builder_export(b, target->language, &step->launch, &printed);
+    if (status == PTX_ERROR_COMPILE) /* it needs what the language lacks, such as wide offsets */
+        status = PTX_ERROR_UNSUPPORTED;
     if (status == PTX_OK && !(*source = strdup(printed)))
         status = FAIL(PTX_ERROR_NO_MEMORY, "out of memory for a kernel's text");
     ptx_builder_destroy(b);

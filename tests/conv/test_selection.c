@@ -174,6 +174,18 @@ static void a_handle_plans_as_its_target_does(void **state)
     }
 }
 
+/* A shared kernel is chosen on other sizes, whose rows must be no easier to load. */
+static void shared_kernels_take_reversed_and_broadcast_rows(void **state)
+{
+    for (int64_t taps = 1; taps <= 3; taps += 2)
+        for (int64_t step = -1; step <= 0; step++) {
+            ptx_conv_desc desc = same_problem(1, 16, ptx_dims2(4, 40), 64, taps);
+            desc.dtype = PTX_F16;
+            desc.x_strides = (ptx_strides){4, {2560, 160, 40, step}};
+            assert_right_every_way(*state, &desc, CHECK_SMALL_INTEGERS);
+        }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,6 +198,7 @@ int main(void)
         cmocka_unit_test(forcing_the_first_candidate_changes_nothing),
         device_test(a_thousand_sizes_share_a_few_kernels),
         device_test(a_handle_plans_as_its_target_does),
+        device_test(shared_kernels_take_reversed_and_broadcast_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

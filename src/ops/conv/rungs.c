@@ -103,7 +103,7 @@ static struct rung with_pixels(struct rung sizes, int64_t pixels)
 
 /* ---- Stand-ins ---- */
 
-/* The same layout at other extents. Pixels that were unevenly spaced stay so. */
+/* The same layout at other extents. Pixels that were reversed or unevenly spaced stay so. */
 static void resize_view(struct view *view, const int64_t extent[AXES], int row_bytes)
 {
     bool last = has_channels_last(view), has_gaps = !view_flat_stride(view, last ? AXIS_N : AXIS_D);
@@ -115,7 +115,7 @@ static void resize_view(struct view *view, const int64_t extent[AXES], int row_b
             view->extent[axis] = extent[axis];
         if (!has_axis(view->rank, axis) || (axis == AXIS_C && last))
             continue;
-        view->stride[axis] = stride;
+        view->stride[axis] = axis == AXIS_W ? view->stride[axis] : stride;
         stride *= view->extent[axis] * (axis == AXIS_W && has_gaps ? 2 : 1);
     }
     view->place.offset = 0;

@@ -208,11 +208,17 @@ static bool pads_in_pairs(const struct conv_problem *p)
     return pad_mode_along(p, AXIS_W) != PTX_PAD_REFLECT || max64(low, high) <= 1;
 }
 
+/* Channels last are not loaded by pixels. */
+static int widest_pixel_vector(const struct conv_problem *p)
+{
+    return p->x.stride[AXIS_C] == 1 ? 0 : view_vector(&p->x, AXIS_W);
+}
+
 static void list_loaders(const struct packed_problem *packed, struct patch_config c,
                          struct choices *choices)
 {
     const struct conv_problem *p = &packed->p;
-    int widest = p->x.stride[AXIS_C] == 1 ? 0 : view_vector(&p->x, AXIS_W);
+    int widest = widest_pixel_vector(p);
     c.tile.planar_columns = window_taps(&p->window) == 1 && ptx_type_size(p->math) == 2 &&
                             widest > 1 && p->window.pad[AXIS_W] % widest == 0 &&
                             p->pad_mode == PTX_PAD_ZEROS;
@@ -236,8 +242,10 @@ static const char *list(const struct conv_problem *original, struct choices *cho
         return needs;
     if (!pack_operands(&p, false, choices, &packed))
         return "workspace to repack the filter, or its channels last in multiples of 16 bytes";
-    if (choices->only) {
-        consider(&packed, *(const struct patch_config *)choices->only, choices);
+    const struct patch_config *only = choices->only;
+    if (only) {
+        if (only->pixel_vector <= widest_pixel_vector(&packed.p))
+            consider(&packed, *only, choices);
         return NULL;
     }
     for (int shape = 0; shape < COUNT_OF(shapes); shape++)

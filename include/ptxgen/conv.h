@@ -165,7 +165,8 @@ PTX_API ptx_status ptx_conv_plan_many(ptx_handle *handle, const ptx_conv_desc *c
 PTX_API ptx_status ptx_conv_plan_for(const ptx_target *target, const ptx_conv_desc *desc,
                                      ptx_plan **plan);
 
-/* Plans through the cache, then runs. It takes only engines that fit the workspace given. */
+/* Plans through the cache, then runs. If the plan needs more workspace than is given, it takes one
+ * that fits, or fails if the problem is batch invariant. */
 PTX_API ptx_status ptx_conv_run(ptx_handle *handle, const ptx_conv_desc *desc,
                                 const ptx_buffers *buffers, void *stream);
 

@@ -10,6 +10,7 @@ ptxgen_test(conv_wgrad_wgmma DEVICE SOURCES test_wgrad_wgmma.c LIBRARIES ${libra
 ptxgen_test(conv_huge DEVICE SHARDS 3 SOURCES test_huge.c LIBRARIES ${libraries})
 ptxgen_test(conv_plans DEVICE SHARDS 2 SOURCES test_plans.c LIBRARIES ${libraries})
 ptxgen_test(conv_runs DEVICE SOURCES test_runs.c LIBRARIES ${libraries})
+ptxgen_test(conv_workspace DEVICE SOURCES test_workspace.c LIBRARIES ${libraries})
 ptxgen_test(conv_seams DEVICE SOURCES test_seams.c LIBRARIES ${libraries})
 ptxgen_test(conv_dgrad DEVICE SHARDS 2 SOURCES test_dgrad.c LIBRARIES ${libraries})
 ptxgen_test(conv_thin DEVICE SOURCES test_thin.c LIBRARIES ${libraries})

@@ -90,19 +90,35 @@ ptx_status ptx_conv_plan_for(const ptx_target *target, const ptx_conv_desc *desc
     return conv_plan_among(conv_engines, NULL, target, desc, plan);
 }
 
+/* A limit can change the choice even where the usual one keeps to it, so that is tried first. Under
+ * batch invariance no other will do: the workspace that a caller brings varies with the batch. */
+static ptx_status draft_to_fit(ptx_handle *handle, struct conv_request *request,
+                               const ptx_buffers *buffers, ptx_plan **plan)
+{
+    TRY(plan_draft(&conv_operator, request, handle, plan));
+    const ptx_plan_info *info = &(*plan)->facts.info;
+    int64_t spared = buffers->prepared ? (int64_t)info->prepared_bytes : 0;
+    uint64_t needed = (uint64_t)max64((int64_t)info->workspace_bytes - spared, 0);
+    if (needed <= buffers->workspace_bytes || request->problem.batch_invariant)
+        return PTX_OK;
+    plans_destroy(plan, 1);
+    request->desc.workspace_limit = buffers->workspace_bytes;
+    return plan_draft(&conv_operator, request, handle, plan);
+}
+
 ptx_status ptx_conv_run(ptx_handle *handle, const ptx_conv_desc *desc, const ptx_buffers *buffers,
                         void *stream)
 {
-    ptx_conv_desc limited;
+    REQUIRE_POINTER(handle);
+    struct conv_request request;
     ptx_buffers own;
-    TRY(sized_read(&limited, sizeof limited, desc, "ptx_conv_desc"));
+    TRY(read_request(ptx_handle_target(handle), desc, &request));
     TRY(sized_read(&own, sizeof own, buffers, "ptx_buffers"));
-    limited.struct_size = sizeof limited;
-    if (own.workspace_bytes < limited.workspace_limit)
-        limited.workspace_limit = own.workspace_bytes;
-    ptx_plan *plan;
-    TRY(ptx_conv_plan(handle, &limited, &plan));
-    ptx_status status = ptx_plan_run(plan, buffers, stream);
+    ptx_plan *plan = NULL;
+    TRY(draft_to_fit(handle, &request, &own, &plan));
+    ptx_status status = plan_load(plan, handle, ROUTE_DIRECT);
+    if (status == PTX_OK)
+        status = ptx_plan_run(plan, buffers, stream);
     ptx_plan_destroy(plan);
     return status;
 }

@@ -72,7 +72,14 @@ static double bytes_of(const struct conv_problem *p, const struct merged_phases 
     double bytes = ptx_type_size(merged->view.type);
     for (int axis = 0; axis < AXES; axis++)
         bytes *= (double)merged->view.extent[axis];
-    return bytes + (double)turned_bytes(p) + 2 * WORKSPACE_ALIGNMENT;
+    return bytes + (double)turned_bytes(p);
+}
+
+/* Of the workspace, for the forward convolution. */
+static uint64_t left_over(uint64_t limit, double bytes)
+{
+    uint64_t taken = (uint64_t)round_up((int64_t)bytes, WORKSPACE_ALIGNMENT);
+    return limit > taken ? limit - taken : 0;
 }
 
 /* The zero taps of the shorter phases would spread a NaN. */
@@ -107,7 +114,7 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     int32_t phases = (int32_t)count_phases(&p->window);
     if (is_wanted(choices, us + memory_us(choices->target, conv_bytes(&forward))))
         offer(choices, &phases, sizeof phases,
-              us + conv_best_us(&forward, choices->workspace_limit - (uint64_t)bytes, choices));
+              us + conv_best_us(&forward, left_over(choices->workspace_limit, bytes), choices));
     return NULL;
 }
 
@@ -123,7 +130,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     struct place filter = append_turn(p, TURNED_MERGED, recipe);
     merged.view.place = recipe_reserve(recipe, view_bytes(&merged.view));
     struct conv_problem forward = forward_problem(p, &merged, filter);
-    conv_append_best(&forward, recipe->workspace_limit - (uint64_t)bytes_of(p, &merged), recipe);
+    conv_append_best(&forward, left_over(recipe->workspace_limit, bytes_of(p, &merged)), recipe);
     append_interleave(p, &merged, recipe);
 }
 

@@ -28,8 +28,8 @@ static ptx_status draft_saved(const struct operator_def *op, struct saved_choice
     return PTX_OK;
 }
 
-static ptx_status draft_best(const struct operator_def *op, const void *request, ptx_handle *handle,
-                             ptx_plan **plan)
+ptx_status plan_draft(const struct operator_def *op, const void *request, ptx_handle *handle,
+                      ptx_plan **plan)
 {
     struct saved_choice saved;
     TRY(saved_find(op, request, handle, &saved)
@@ -44,7 +44,7 @@ static ptx_status draft_best(const struct operator_def *op, const void *request,
 ptx_status plan_one(const struct operator_def *op, const void *request, ptx_handle *handle,
                     ptx_plan **plan)
 {
-    TRY(draft_best(op, request, handle, plan));
+    TRY(plan_draft(op, request, handle, plan));
     ptx_status status = handle ? plan_load(*plan, handle, ROUTE_DIRECT) : PTX_OK;
     if (status != PTX_OK)
         plans_destroy(plan, 1);
@@ -98,7 +98,7 @@ static ptx_status plan_all(const struct operator_def *op, const struct plan_orde
     for (int i = 0; i < order->count; i++) {
         struct any_request request;
         TRY(blame(i, order_read(op, order, i, &request)));
-        TRY(blame(i, draft_best(op, &request, order->handle, &order->plans[i])));
+        TRY(blame(i, plan_draft(op, &request, order->handle, &order->plans[i])));
     }
     struct prefetch *prefetch = plans_prefetch(order->plans, order->count, order->handle);
     ptx_status status = load_each(order);

@@ -4,6 +4,10 @@
 
 #include "ops/plan/operator.h"
 
+/* The tuned or estimated choice, not yet loaded. */
+ptx_status plan_draft(const struct operator_def *op, const void *request, ptx_handle *handle,
+                      ptx_plan **plan);
+
 /* With no handle, the plan is only drafted, and no tuning result applies. */
 ptx_status plan_one(const struct operator_def *op, const void *request, ptx_handle *handle,
                     ptx_plan **plan);

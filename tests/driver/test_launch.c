@@ -146,6 +146,21 @@ static void overlapping_launches_all_run(void **state)
     close_expecting(&counter, 100 * 2 * 32);
 }
 
+/* A GPU would get it wrong only now and then. */
+static void the_simulator_faults_an_overlapping_launch_that_does_not_wait(void **state)
+{
+    (void)state;
+    if (test_on_gpu())
+        skip();
+    struct counter counter = open_counter(test_handle_for(90));
+    ptx_kernel_release(counter.kernel);
+    counter.kernel = get_store(counter.handle);
+    ptx_launch launch = ptx_launch_1d(1, 1);
+    launch.flags = PTX_LAUNCH_OVERLAP;
+    assert_fails(count(&counter, launch), PTX_ERROR_DRIVER, "before griddepcontrol.wait");
+    close_expecting(&counter, 0);
+}
+
 static void clusters_and_overlap_need_sm_90(void **state)
 {
     (void)state;
@@ -168,6 +183,7 @@ int main(void)
         handle_test(arguments_are_held_against_the_parameters),
         cmocka_unit_test(a_cluster_must_divide_the_grid),
         cmocka_unit_test(overlapping_launches_all_run),
+        cmocka_unit_test(the_simulator_faults_an_overlapping_launch_that_does_not_wait),
         cmocka_unit_test(clusters_and_overlap_need_sm_90),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -70,13 +70,14 @@ static CUresult read_attributes(const CUlaunchConfig *config, const Gpu *gpu, La
         const CUlaunchAttribute *a = &config->attributes[i];
         if (a->id == CU_LAUNCH_CLUSTER)
             launch->cluster = (Dim3){a->value[0], a->value[1], a->value[2]};
-        else if (a->id == CU_LAUNCH_PROGRAMMATIC && a->value[0] && gpu->sm < FIRST_SM_WITH_CLUSTERS)
-            return FAIL(CUDA_ERROR_NOT_SUPPORTED, "sm_%d has no programmatic dependent launch",
-                        gpu->sm);
+        else if (a->id == CU_LAUNCH_PROGRAMMATIC)
+            launch->overlaps = a->value[0];
         else
-            REQUIRE(a->id == CU_LAUNCH_IGNORE || a->id == CU_LAUNCH_PROGRAMMATIC,
-                    "launch attribute %d is not simulated", a->id);
+            REQUIRE(a->id == CU_LAUNCH_IGNORE, "launch attribute %d is not simulated", a->id);
     }
+    if (launch->overlaps && gpu->sm < FIRST_SM_WITH_CLUSTERS)
+        return FAIL(CUDA_ERROR_NOT_SUPPORTED, "sm_%d has no programmatic dependent launch",
+                    gpu->sm);
     return CUDA_SUCCESS;
 }
 

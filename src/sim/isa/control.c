@@ -41,6 +41,11 @@ static void run_proxy_fence(Warp *w, const Instruction *in)
         w->cluster->blocks[rank].epoch++;
 }
 
+static void run_grid_wait(Warp *w, const Instruction *in UNUSED)
+{
+    w->block->is_early = false;
+}
+
 static void run_nanosleep(Warp *w, const Instruction *in UNUSED)
 {
     warp_poll(w);
@@ -69,7 +74,8 @@ const Form control_forms[] = {
     {"nanosleep.u32", "r", run_nanosleep, 70, 63},
     {"prefetch global? L1|L2", "m", run_nothing},
     {"createpolicy.fractional.L2::evict_first.b64", "Q", run_nothing, 80, 74},
-    {"griddepcontrol launch_dependents|wait", "", run_nothing, 90, 78},
+    {"griddepcontrol.wait", "", run_grid_wait, 90, 78},
+    {"griddepcontrol.launch_dependents", "", run_nothing, 90, 78},
     {"setmaxnreg inc|dec sync.aligned.u32", "i", run_nothing, 90, 80, check_register_count,
      ONLY_SUFFIXED},
     {0},

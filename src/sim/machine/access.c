@@ -36,6 +36,9 @@ static uint8_t *locate_global(const Warp *w, unsigned lane, uint64_t address, Ac
 {
     Cluster *c = w->cluster;
     access.space = GLOBAL;
+    if (w->block->is_early)
+        fault(w, lane, CUDA_ERROR_LAUNCH_FAILED,
+              "an overlapped launch touches global memory before griddepcontrol.wait");
     if (!range_holds(&c->recent, address, access.size))
         c->recent = nearest_allocation(c->launch->memory, address);
     check(w, lane, address, access, &c->recent);

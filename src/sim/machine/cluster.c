@@ -92,6 +92,7 @@ static void start_block(Cluster *c, Block *block)
     block->id =
         (Dim3){c->id.x * size.x + inner.x, c->id.y * size.y + inner.y, c->id.z * size.z + inner.z};
     block->live_warps = c->warps_per_block;
+    block->is_early = c->launch->overlaps;
     block->epoch = 1;
     memset(block->shared, POISON, c->shared_bytes);
     memset(block->stored_in, 0, epoch_bytes(c));

@@ -9,6 +9,7 @@ typedef struct {
     const Kernel *kernel;
     Dim3 grid, block, cluster;
     uint32_t dynamic_shared;
+    bool overlaps; /* on a GPU, the launch ahead of it may still be running */
     uint8_t *parameters;
     const Ranges *memory; /* must not change during the launch */
     unsigned sm_count;

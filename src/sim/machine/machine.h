@@ -70,6 +70,7 @@ typedef struct {
 struct Block {
     Dim3 id;
     unsigned rank, live_warps;
+    bool is_early; /* its launch overlaps another, and no thread has waited for that yet */
     Warp *warps;
     uint8_t *shared; /* its first byte has the address SHARED_BASE */
     /* For each CHUNK of shared memory, the epoch of its last ordinary store, or 0. An epoch ends at

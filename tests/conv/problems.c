@@ -153,7 +153,8 @@ static int list_rows(struct table_row rows[MAX_ENGINES])
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const struct conv_engine *const *engine = tables[i].engines; *engine; engine++) {
             assert_true(count < MAX_ENGINES);
-            rows[count++] = (struct table_row){(*engine)->name, tables[i].pass};
+            rows[count++] = (struct table_row){(*engine)->name, tables[i].pass,
+                                               tables[i].engines == conv_engines};
         }
     return count;
 }

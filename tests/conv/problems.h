@@ -38,6 +38,7 @@ struct ways ways_of(const ptx_handle *handle, const ptx_conv_desc *desc);
 struct table_row {
     const char *engine;
     ptx_conv_pass pass;
+    bool is_forward_engine;
 };
 
 /* Runs a test once for each table_row, which is its state. Gives the exit status. */

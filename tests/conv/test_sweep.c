@@ -1,9 +1,10 @@
 /* A seeded random sweep of every engine in the tables.
  *
- * A case draws problems until its engine takes one, so that a choosy engine is tested as much as
- * the general one. Its best config and a random other one then run on small integers and on normal
- * data, the former with any residual in y itself. Even cases have run-time sizes and odd ones are
- * specialised. The simulator and the GPU draw the same problems.
+ * Cases take the GPU generations in turn. Each draws problems until its engine takes one, so that a
+ * choosy engine is tested as much as the general one. Its best config and a random other one then
+ * run on small integers and on normal data, the former with any residual in y itself. Even cases
+ * have run-time sizes and odd ones are specialised. The simulator and the GPU draw the same
+ * problems.
  *
  *     PTXGEN_SWEEP_SEED=N       other problems and data
  *     PTXGEN_SWEEP_COUNT=N      N times as many cases
@@ -19,7 +20,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CASES = 16, MAX_DRAWS = 100000, NEWEST_SM = 120 };
+enum { CASES = 16, DRAWS_FOR_A_GENERATION = 2000, MAX_DRAWS = 100000 };
+enum { HOPPER = 90, NEWEST_SM = 120 };
+
+/* An odd number of them, so that a longer sweep has each in both size modes. */
+static const int sms[] = {90, 90, 80, 90, 90, 75, 120, 90, 70, 90, 90, 86, 100, 89, 90};
 
 /* What the simulator does in some tens of milliseconds. */
 enum { PRODUCTS = 600000, TENSOR_CORE_PRODUCTS = 12000000, BYTES = 600000 };
@@ -46,25 +51,40 @@ static ptx_handle *handle_for(int sm)
 }
 
 /* With few SMs, persistent kernels loop over several tiles even on a small problem. */
-static ptx_target draw_target(struct dice *dice)
+static ptx_target draw_target(struct dice *dice, int sm)
 {
-    ptx_target target = target_of((int)PICK(dice, 70, 75, 80, 80, 86, 90, 90, 90, 90, 90, 120));
+    ptx_target target = target_of(sm);
     target.sm_count = (int32_t)PICK(dice, 1, 2, 3, target.sm_count, target.sm_count);
     return target;
 }
 
-static bool is_small_enough(const struct trial *trial)
+static bool is_within(const struct trial *trial, int64_t products)
+{
+    struct conv_problem problem;
+    assert_ok(conv_lower(&trial->desc, &problem));
+    return conv_flops(&problem) <= 2.0 * (double)(products * sweep.work) &&
+           conv_bytes(&problem) <= (double)(BYTES * sweep.work);
+}
+
+static bool is_dense_on_tensor_cores(const struct trial *trial)
 {
     ptx_plan *plan;
     assert_ok(ptx_conv_plan_for(&trial->target, &trial->desc, &plan));
     ptx_plan_info info = info_of(plan);
-    int64_t products = PRODUCTS;
+    bool uses_them = false;
     for (int i = 0; i < info.kernel_count; i++)
-        if (kernel_of(plan, i).uses_tensor_cores && info.gemm_n > 1)
-            products = TENSOR_CORE_PRODUCTS;
+        uses_them |= kernel_of(plan, i).uses_tensor_cores;
     ptx_plan_destroy(plan);
-    return info.flops <= 2.0 * (double)(products * sweep.work) &&
-           info.least_bytes <= (double)(BYTES * sweep.work);
+    return uses_them && info.gemm_n > 1;
+}
+
+/* None for a problem that is too large. Most are, so the cheap test comes first. */
+static int count_configs(const struct trial *trial)
+{
+    if (!is_within(trial, TENSOR_CORE_PRODUCTS))
+        return 0;
+    int configs = count_candidates(&trial->target, &trial->desc);
+    return configs && (is_within(trial, PRODUCTS) || is_dense_on_tensor_cores(trial)) ? configs : 0;
 }
 
 static struct trial draw_trial(const struct table_row *row, int64_t number)
@@ -74,14 +94,15 @@ static struct trial draw_trial(const struct table_row *row, int64_t number)
     struct dice epilogue_dice = dice_for(dice.seed, "epilogue", number);
     struct trial trial = {number};
     for (int draws = 0; draws < MAX_DRAWS; draws++) {
-        trial.target = draw_target(&dice);
+        int sm = draws < DRAWS_FOR_A_GENERATION ? sms[number % COUNT_OF(sms)] : HOPPER;
+        trial.target = draw_target(&dice, sm);
         trial.desc = draw_for_pass(&dice, 1, row->pass);
         if (number / 2 % 4)
             draw_epilogue(&epilogue_dice, &trial.desc);
         trial.desc.engine = engine;
         trial.desc.flags |= number % 2 ? PTX_CONV_SPECIALIZE : 0;
-        int configs = count_candidates(&trial.target, &trial.desc);
-        if (!configs || !is_small_enough(&trial))
+        int configs = count_configs(&trial);
+        if (!configs)
             continue;
         trial.config_count = (int)min64(configs, 2);
         trial.configs[1] = (int)roll(&dice, 1, max64(configs - 1, 1));
@@ -149,11 +170,18 @@ static bool is_selected(int64_t number)
                                 : number / 2 % sweep.shard.count == sweep.shard.index;
 }
 
+/* In a data gradient, a forward engine runs the kernels that its own cases have tested. */
+static int64_t count_cases(const struct table_row *row)
+{
+    bool is_borrowed = row->pass == PTX_CONV_DATA_GRADIENT && row->is_forward_engine;
+    return sweep.count * (is_borrowed ? CASES / 2 : CASES);
+}
+
 /* The simulator runs every target, so there no engine and no size mode can be left out. */
 static void sweep_engine(void **state)
 {
     int failures = 0, checked[2] = {0};
-    for (int64_t number = 0; number < max64(CASES * sweep.count, sweep.only_case + 1); number++) {
+    for (int64_t number = 0; number < max64(count_cases(*state), sweep.only_case + 1); number++) {
         if (!is_selected(number))
             continue;
         struct trial trial = draw_trial(*state, number);

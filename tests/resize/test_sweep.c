@@ -8,7 +8,7 @@
 
 enum { CASES = 240 };
 
-static const int sms[] = {90, 90, 70, 80};
+static const int sms[] = {90, 90, 90, 90, 70, 75, 80, 86, 89, 100, 120};
 
 static struct {
     struct shard shard;

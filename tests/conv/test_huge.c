@@ -40,6 +40,25 @@ static void a_depthwise_input_past_2_to_the_31_elements_is_read_to_its_end(void 
     assert_exact_on_each_engine(*state, &desc);
 }
 
+static void a_data_gradient_reads_past_2_to_the_31_elements(void **state)
+{
+    ptx_conv_desc desc = problem(1, 3, ptx_dims2(4096, 4096), 257, 1);
+    desc.pass = PTX_CONV_DATA_GRADIENT;
+    desc.dtype = PTX_F16;
+    assert_exact_on_each_engine(*state, &desc);
+}
+
+/* A stride keeps the sums short enough for the reference. */
+static void a_weight_gradient_reads_past_2_to_the_31_elements(void **state)
+{
+    ptx_conv_desc desc = same_problem(33, 64, ptx_dims2(1024, 1024), 64, 3);
+    desc.pass = PTX_CONV_WEIGHT_GRADIENT;
+    desc.stride = ptx_dims2(64, 2);
+    desc.dtype = PTX_BF16;
+    desc.groups = 64;
+    assert_exact_on_each_engine(*state, &desc);
+}
+
 static void tensors_past_2_to_the_31_bytes_are_right_everywhere(void **state)
 {
     ptx_conv_desc desc = problem(1, 16, ptx_dims3(124, 1282, 722), 16, 3);
@@ -57,6 +76,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         device_test(an_input_past_2_to_the_31_elements_is_read_to_its_end),
         device_test(a_depthwise_input_past_2_to_the_31_elements_is_read_to_its_end),
+        device_test(a_data_gradient_reads_past_2_to_the_31_elements),
+        device_test(a_weight_gradient_reads_past_2_to_the_31_elements),
         device_test(tensors_past_2_to_the_31_bytes_are_right_everywhere),
     };
     return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);

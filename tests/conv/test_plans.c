@@ -128,7 +128,7 @@ struct census {
     int count;
     struct {
         uint64_t name, text;
-    } seen[1024];
+    } seen[2048];
 };
 
 static void count_kernels(struct census *census, const ptx_conv_desc *desc)
@@ -169,7 +169,7 @@ static void many_sizes_share_few_run_time_kernels(void **state)
     }
 }
 
-enum { CHANGES = 18 };
+enum { CHANGES = 32 };
 
 static ptx_conv_desc change_field(ptx_conv_desc d, int field)
 {
@@ -192,6 +192,22 @@ static ptx_conv_desc change_field(ptx_conv_desc d, int field)
     case 15: d.x_strides = (ptx_strides){4, {2048, 1, 256, 24}}; break;
     case 16: d.w_strides = (ptx_strides){4, {144, 9, 1, 3}}; break;
     case 17: d.y_strides = (ptx_strides){4, {2048, 1, 256, 24}}; break;
+    case 18: d.layout = PTX_NCHW + PTX_NHWC - d.layout; break;
+    case 19: d.pass = PTX_CONV_DATA_GRADIENT; break;
+    case 20: d.pass = PTX_CONV_WEIGHT_GRADIENT; break;
+    case 21: d.pad_mode = PTX_PAD_REFLECT; break;
+    case 22: d.pad_mode = PTX_PAD_CIRCULAR; break;
+    case 23: d.flags |= PTX_CONV_TRANSPOSED; break;
+    case 24: d.flags |= PTX_CONV_SCALE; break;
+    case 25: d.flags |= PTX_CONV_SCALE; d.bias_dtype = PTX_F32; break;
+    case 26: d.activation = PTX_ACT_LEAKY_RELU; break;
+    case 27: d.activation = PTX_ACT_LEAKY_RELU; d.negative_slope = 0.5; break;
+    case 28: d.activation = PTX_ACT_RELU; d.flags |= PTX_CONV_RESIDUAL; break;
+    case 29: d.activation = PTX_ACT_RELU;
+             d.flags |= PTX_CONV_RESIDUAL | PTX_CONV_RESIDUAL_LAST; break;
+    case 30: d.activation = PTX_ACT_RELU; d.flags |= PTX_CONV_RESIDUAL;
+             d.residual_strides = (ptx_strides){4, {16, 1, 0, 0}}; break;
+    case 31: d.epilogue = check_custom_epilogue; break;
     default: break;
     }
     /* clang-format on */
@@ -224,6 +240,8 @@ static void after_a_change_of_any_field_equal_names_mean_equal_text(void **state
         struct ways ways = ways_of(*state, &desc);
         for (int i = 0; i < ways.count * CHANGES; i++) {
             desc = change_field(ways.at[i / CHANGES], i % CHANGES);
+            if (desc.pass == PTX_CONV_WEIGHT_GRADIENT)
+                desc.engine = NULL; /* it has other engines */
             ptx_dims out;
             if (ptx_conv_output_size(&desc, &out) == PTX_OK && count_candidates(&target, &desc))
                 count_kernels(&census, &desc);

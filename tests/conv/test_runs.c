@@ -164,10 +164,13 @@ static void compile_other_kernels(ptx_handle *handle)
     }
 }
 
-/* The one-call form has destroyed its plan, and the cache has grown, before the graph replays. */
+/* The one-call form has destroyed its plan, and the cache has overflowed, before the replay. */
 static void a_captured_call_replays_on_new_data(void **state)
 {
-    ptx_handle *handle = *state;
+    (void)state;
+    ptx_handle_options options = test_options();
+    options.cache_limit = 2;
+    ptx_handle *handle = test_handle_with(&options);
     const struct driver *driver = handle->context.driver;
     ptx_conv_desc desc = layer(1);
     struct operands o = filled_operands(handle, &desc);
@@ -194,6 +197,7 @@ static void a_captured_call_replays_on_new_data(void **state)
     assert_ok(context_leave(&handle->context, pushed, CALL(driver, cuGraphDestroy, graph)));
     assert_ok(ptx_stream_destroy(handle, stream));
     operands_destroy(&o);
+    ptx_handle_destroy(handle);
 }
 
 static cu_result refuse_to_allocate(cu_address *address, size_t bytes)
@@ -240,7 +244,7 @@ int main(void)
         device_test(each_of_many_calls_reads_the_last_ones_output),
         device_test(each_of_many_depthwise_calls_reads_the_last_ones_output),
         device_test(threads_with_no_context_or_another_share_a_cold_handle),
-        device_test(a_captured_call_replays_on_new_data),
+        cmocka_unit_test(a_captured_call_replays_on_new_data),
         device_test(planning_and_running_allocate_no_device_memory),
         device_test(a_plan_keeps_its_handle_alive),
     };

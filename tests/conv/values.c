@@ -32,6 +32,8 @@ struct operands operands_create(ptx_handle *handle, const ptx_conv_desc *desc,
     o.w = tensor_create(handle, desc, desc->out_channels, desc->in_channels / desc->groups,
                         desc->filter);
     o.y = tensor_create(handle, desc, desc->batch, desc->out_channels, out);
+    if (desc->pass == PTX_CONV_DATA_GRADIENT)
+        o = (struct operands){o.y, o.w, o.x, o.buffers};
     if (desc->pass == PTX_CONV_WEIGHT_GRADIENT)
         o = (struct operands){o.x, o.y, o.w, o.buffers};
     assert_ok(check_buffer_create(&o.workspace, handle, workspace_bytes, 0, true));

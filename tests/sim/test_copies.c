@@ -46,6 +46,14 @@ static void cp_async_completes_only_the_groups_awaited(void **state)
     assert_int_equal(out->u32[3], 0x00030002);
 }
 
+static void a_cp_async_that_is_never_awaited_must_keep_its_destination(void **state)
+{
+    (void)state;
+    assert_ok(run("cp.async.cg.shared.global [%s], [%in], 16; st.shared.u32 [%s+16], 0;"));
+    assert_result(run("cp.async.cg.shared.global [%s], [%in], 16; st.shared.u32 [%s+12], 0;"),
+                  CUDA_ERROR_LAUNCH_FAILED, "nothing waited for this copy");
+}
+
 static void cp_async_can_signal_an_mbarrier(void **state)
 {
     (void)state;
@@ -172,6 +180,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SIM_TEST(cp_async_completes_only_the_groups_awaited),
+        SIM_TEST(a_cp_async_that_is_never_awaited_must_keep_its_destination),
         SIM_TEST(cp_async_can_signal_an_mbarrier),
         SIM_TEST(a_bulk_load_is_poison_until_awaited),
         SIM_TEST(a_bulk_store_reads_its_source_at_the_wait),

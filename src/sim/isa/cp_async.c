@@ -7,6 +7,7 @@ struct Copy {
     Mask lanes; /* those whose part is still pending */
     unsigned size;
     uint64_t serial;
+    const Instruction *in;
     uint32_t group[WARP_SIZE];
     uint8_t *to[WARP_SIZE];
     const uint8_t *from[WARP_SIZE];
@@ -30,6 +31,7 @@ static void run_copy(Warp *w, const Instruction *in)
 {
     Copy *copy = PUSH(&w->cluster->trap, w->copies);
     copy->lanes = w->lanes;
+    copy->in = in;
     copy->size = (unsigned)arg(in, 2)->value;
     copy->serial = w->sync.copies_issued++;
     memcpy(copy->group, w->sync.copy_groups, sizeof copy->group);
@@ -68,6 +70,28 @@ void copies_complete(Warp *w, Mask lanes, uint64_t count)
     for (size_t i = 0; i < w->copies.count && w->copies.items[i].serial < count; i++)
         complete(w, &w->copies.items[i], lanes);
     forget_completed(w);
+}
+
+static void check_untouched(Warp *w, const Copy *copy)
+{
+    EACH_BIT (lane, copy->lanes) {
+        for (unsigned i = 0; i < copy->size; i++) {
+            if (copy->to[lane][i] == POISON)
+                continue;
+            w->in = copy->in;
+            fault(w, lane, CUDA_ERROR_LAUNCH_FAILED,
+                  "nothing waited for this copy, which may land on what was written there later");
+        }
+    }
+}
+
+/* A copy that no thread waits for is harmless only if its destination is left alone. */
+void copies_note_block_exit(Warp *last)
+{
+    Warp *warps = last->block->warps;
+    for (Warp *w = warps; w < warps + last->cluster->warps_per_block; w++)
+        for (size_t i = 0; i < w->copies.count; i++)
+            check_untouched(w, &w->copies.items[i]);
 }
 
 static void run_commit(Warp *w, const Instruction *in UNUSED)

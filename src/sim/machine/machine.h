@@ -177,6 +177,7 @@ void order_memory(void);
 
 /* What the machine needs from isa/. */
 void barriers_note_exit(Warp *w);
+void copies_note_block_exit(Warp *last);
 void transfers_note_block_exit(Warp *last);
 void transfers_discard(Cluster *c);
 /* Appends the state of the mbarrier that a stalled lane waits for, if it waits for one. */

@@ -61,8 +61,10 @@ void warp_exit(Warp *w)
     w->active &= ~w->lanes;
     w->block->live_warps -= !w->live;
     barriers_note_exit(w);
-    if (!w->block->live_warps)
-        transfers_note_block_exit(w);
+    if (w->block->live_warps)
+        return;
+    copies_note_block_exit(w);
+    transfers_note_block_exit(w);
 }
 
 bool warp_gather(Warp *w, Mask members)

@@ -117,7 +117,8 @@ static void report(const struct trial *trial, const struct check_options *option
 {
     fprintf(stderr, "FAILED: %s\n    ", message);
     print_command("check", &trial->desc, trial->target.sm);
-    fprintf(stderr, " --seed %" PRIu64 "%s\n", options->seed,
+    fprintf(stderr, " --seed %" PRIu64 "%s%s\n", options->seed,
+            options->no_guards ? " --no-guards" : "",
             options->data == CHECK_SMALL_INTEGERS ? " --integers --in-place" : "");
     fprintf(stderr,
             "    or, with its %d SMs: PTXGEN_SWEEP_SEED=%" PRId64 " PTXGEN_SWEEP_WORK=%" PRId64
@@ -142,10 +143,13 @@ static bool check_config(const struct trial *trial, struct check_fixture *fixtur
     return result.passed;
 }
 
+/* Guards hide a read past a tensor whose value goes unused. Without them the simulator sees it. */
 static bool check_trial(struct trial *trial, enum check_data data)
 {
-    struct check_options options = {
-        .seed = (uint64_t)sweep.seed, .data = data, .in_place = data == CHECK_SMALL_INTEGERS};
+    struct check_options options = {.seed = (uint64_t)sweep.seed,
+                                    .data = data,
+                                    .no_guards = data == CHECK_NORMAL && !test_on_gpu(),
+                                    .in_place = data == CHECK_SMALL_INTEGERS};
     struct check_fixture *fixture;
     assert_ok(conv_fixture_create(trial->handle, &trial->desc, &options, &fixture));
     bool passed = true;

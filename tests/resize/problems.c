@@ -104,7 +104,8 @@ struct resize_ways resize_ways_of(const ptx_target *target, const ptx_resize_des
 
 void assert_resize_is_right(ptx_handle *handle, const ptx_resize_desc *desc)
 {
-    struct check_options options = {.data = CHECK_SMALL_INTEGERS};
+    /* The simulator faults on any access past a tensor, even a read, unless a guard lies there. */
+    struct check_options options = {.data = CHECK_SMALL_INTEGERS, .no_guards = !test_on_gpu()};
     if (desc->mode != PTX_RESIZE_NEAREST || !desc->pass)
         options.data = CHECK_NORMAL; /* it has fewer equal neighbours */
     struct check_fixture *fixture;

@@ -112,7 +112,8 @@ void judge_and_destroy(ptx_plan *plan, const ptx_target *target)
         PROMISE(ptx_plan_get_kernel(plan, i, &kernel, sizeof kernel) == PTX_OK);
         judge_launch(kernel.launch, target);
         PROMISE(kernel.source || ptx_plan_get_ptx(plan, i, &text) == PTX_OK);
-        PROMISE(strlen(text ? text : kernel.source) < LONGEST_TEXT);
+        const char *printed = text ? text : kernel.source;
+        PROMISE(printed && strlen(printed) < LONGEST_TEXT);
         free(text);
     }
     ptx_plan_destroy(plan);

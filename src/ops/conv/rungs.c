@@ -137,7 +137,16 @@ int64_t surplus_inputs(const struct conv_problem *p, int axis)
     return ceil_div(p->x.extent[axis], p->window.stride[axis]) - p->y.extent[axis];
 }
 
-/* False if the padding leaves no input. */
+/* A view with long strides may pass 64 bits at other extents. */
+static bool can_resize(const struct view *view, const int64_t extent[AXES])
+{
+    double reach = (double)llabs(view->stride[AXIS_W]);
+    for (int axis = 0; axis < AXES; axis++)
+        reach *= (double)(axis == AXIS_C ? view->extent[axis] : extent[axis]);
+    return reach < 0x1p56;
+}
+
+/* False if the padding leaves no input, or the tensors would be too large. */
 static bool stand_in(const struct conv_problem *p, struct rung out, struct conv_problem *rung)
 {
     bool flat = is_flat(p);
@@ -153,6 +162,8 @@ static bool stand_in(const struct conv_problem *p, struct rung out, struct conv_
         if (in.extent[axis] < 1 || in.extent[axis] > 1 << 12 << (p->x.rank == 1 ? 12 : 0))
             return false;
     }
+    if (!can_resize(&p->x, in.extent) || !can_resize(&p->y, out.extent))
+        return false;
     *rung = *p;
     resize_view(&rung->x, in.extent, row_alignment(&x_rows));
     resize_view(&rung->y, out.extent, row_alignment(&y_rows));

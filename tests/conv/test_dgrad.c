@@ -77,6 +77,20 @@ static void a_stride_may_have_hundreds_of_phases(void **state)
     assert_exact(state, gradient_of(problem(1, 3, ptx_dims2(33, 32), 8, 16), 16));
 }
 
+static void a_filter_longer_than_the_output_costs_only_its_outputs(void **state)
+{
+    ptx_conv_desc desc = gradient_of(problem(1, 2, ptx_dims2(41, 13), 2, 1), 2);
+    desc.filter = ptx_dims2(36, 4);
+    desc.dilation = ptx_dims2(1, 3);
+    assert_exact(state, desc);
+    ptx_target target = target_of(90);
+    ptx_candidate first;
+    int count;
+    desc = gradient_of(problem(2, 32, ptx_dims3(192, 192, 192), 1, 192), 1);
+    assert_ok(ptx_conv_candidates(&target, &desc, &first, sizeof first, 1, &count));
+    assert_true(first.estimate_us < 1e6);
+}
+
 static void positions_may_need_64_bits(void **state)
 {
     ptx_conv_desc desc = gradient_of(problem(1, 2, ptx_dims1(40), 2, 3), 1000000007);
@@ -162,6 +176,7 @@ int main(int argc, char **argv)
         device_test(inputs_between_the_windows_get_zeros),
         device_test(windows_side_by_side_share_a_launch_and_a_bias),
         device_test(a_stride_may_have_hundreds_of_phases),
+        device_test(a_filter_longer_than_the_output_costs_only_its_outputs),
         device_test(positions_may_need_64_bits),
         device_test(a_grouped_filter_needs_no_workspace),
         cmocka_unit_test(wgmma_reads_a_filter_with_channels_last_where_it_lies),

@@ -28,6 +28,7 @@ struct conv_problem {
     ptx_conv_pass pass; /* for the bias gradient, w is the bias: a filter of one tap and channel */
     ptx_pad_mode pad_mode; /* PTX_PAD_ZEROS if no window reaches the padding */
     bool is_border;        /* of another problem: see borders.h */
+    bool is_untransformed; /* a part of a plan that names neither Winograd nor FFT */
     struct fusion fusion;
 };
 

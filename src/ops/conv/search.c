@@ -53,6 +53,9 @@ const char *list_engine(const struct search *s, const struct conv_engine *engine
         return "PTX as the language";
     if (s->p->batch_invariant && engine->invariance == NOT_INVARIANT)
         return "leave to let an image's bits depend on its batch";
+    if (s->p->is_untransformed &&
+        (engine->algorithm == PTX_CONV_WINOGRAD || engine->algorithm == PTX_CONV_FFT))
+        return "leave to transform";
     if (serves_by_phases(engine, s->p))
         return list_by_phases(&s->phases, engine, choices);
     if (s->p->pad_mode != PTX_PAD_ZEROS && !engine->takes_pad_modes)

@@ -98,6 +98,7 @@ static bool phase_problem(const struct split *s, int index, struct conv_problem 
     const struct conv_problem *p = s->p;
     int phase[AXES] = {0};
     *sub = reversed_problem(p);
+    sub->is_untransformed = index > 0;
     index *= s->joined;
     for (int axis = AXIS_W; axis >= AXIS_D; index /= phasing_of(&p->window, axis--).count) {
         phase[axis] = index % phasing_of(&p->window, axis).count;

@@ -6,7 +6,8 @@
 #include "ops/conv/engine.h"
 #include "ops/plan/ranking.h"
 
-/* A candidate is a forward engine's config for the first phase. The others take their best. */
+/* A candidate is a forward engine's config for the first phase. The others take their best
+ * that does not transform, so that the plan is as exact as its algorithm says. */
 struct phases {
     const char *needs; /* NULL if the problem can be split so */
     struct conv_problem first;

@@ -29,6 +29,7 @@ struct general_spec {
     ptx_type sum;
     ptx_type coordinate; /* of the padded input */
     ptx_pad_mode pad_mode;
+    int32_t turns[AXES]; /* backward: the most taps of a phase that meet an output */
     int32_t channels, team, unroll;
     int32_t groups, group_inputs, group_outputs;
     int32_t channels_fastest, long_sum, backward;
@@ -152,18 +153,31 @@ static void sum_taps(struct general_kernel *k)
     ptx_end_for(b);
 }
 
+/* How many of a phase's first taps would meet outputs past the last. */
+static ptx_val taps_beyond(const struct general_kernel *k, int axis, ptx_val element)
+{
+    ptx_builder *b = k->b;
+    ptx_val outputs = ptx_convert(b, k->x.extent[axis], ptx_type_of(element));
+    ptx_val dilation = ptx_int(phasing_of(&k->s->window, axis).dilation);
+    ptx_val reach = ptx_max(b, ptx_add(b, element, dilation), outputs);
+    return ptx_div(b, ptx_sub(b, reach, outputs), dilation);
+}
+
 static void sum_phase(struct general_kernel *k, const struct phase_place place[AXES])
 {
     ptx_builder *b = k->b;
     const struct window *window = &k->s->window;
     ptx_val in[AXES] = {k->at[AXIS_N], k->first_input};
+    const int32_t *turns = k->s->turns;
     ptx_val tap[AXES] = {k->first_in_group, k->first_input}, meets = ptx_bool(true), index;
     ptx_for(b, &index, k->s->team > 1 ? ptx_thread_id(b, 0) : ptx_int(0),
-            ptx_int(most_taps(window)), ptx_int(k->s->team));
+            ptx_int((int64_t)turns[AXIS_D] * turns[AXIS_H] * turns[AXIS_W]), ptx_int(k->s->team));
     for (int axis = AXIS_W; axis >= AXIS_D; axis--) {
         struct phasing phasing = phasing_of(window, axis);
         ptx_type type = ptx_type_of(place[axis].phase);
-        ptx_val turn = ptx_convert(b, split_by(b, &index, phasing.taps), type);
+        ptx_val turn = ptx_convert(b, split_by(b, &index, turns[axis]), type);
+        if (turns[axis] < phasing.taps)
+            turn = ptx_add(b, turn, taps_beyond(k, axis, place[axis].element));
         ptx_val own = ptx_mad(b, turn, ptx_int(phasing.step), place[axis].phase);
         ptx_val met = ptx_sub(b, place[axis].element, ptx_mul(b, turn, ptx_int(phasing.dilation)));
         ptx_val exists = ptx_and(b, ptx_lt(b, own, ptx_int(window->taps[axis])),
@@ -260,6 +274,14 @@ static bool is_backward(const struct conv_problem *p)
     return p->pass == PTX_CONV_DATA_GRADIENT;
 }
 
+/* Where there are fewer outputs than taps, it is they that bound a data gradient's sum. */
+static int32_t turns_along(const struct conv_problem *p, int axis)
+{
+    struct phasing phasing = phasing_of(&p->window, axis);
+    return (int32_t)min64(phasing.taps,
+                          next_power_of_two(ceil_div(p->y.extent[axis], phasing.dilation)));
+}
+
 /* The sums of a pass: for each pixel of the result and each output, one over inputs and taps. */
 struct sums {
     int64_t pixels, outputs, inputs, taps;
@@ -269,7 +291,9 @@ static struct sums sums_of(const struct conv_problem *p)
 {
     int64_t pixels = view_elements(conv_result(p)) / conv_result(p)->extent[AXIS_C];
     int64_t inputs = p->w.extent[AXIS_C], outputs = conv_group_outputs(p);
-    return is_backward(p) ? (struct sums){pixels, inputs, outputs, most_taps(&p->window)}
+    int64_t turns =
+        (int64_t)turns_along(p, AXIS_D) * turns_along(p, AXIS_H) * turns_along(p, AXIS_W);
+    return is_backward(p) ? (struct sums){pixels, inputs, outputs, turns}
                           : (struct sums){pixels, outputs, inputs, window_taps(&p->window)};
 }
 
@@ -342,6 +366,8 @@ static void append(const struct conv_problem *p, const void *config, struct reci
         .backward = is_backward(p),
 
     };
+    for (int axis = AXIS_D; axis < AXES && spec.backward; axis++)
+        spec.turns[axis] = turns_along(p, axis);
     struct step *step =
         recipe_add(recipe, generate, &spec, sizeof spec,
                    conv_name(p, spec.backward ? "general_dgrad" : "general_conv").text);

@@ -1,13 +1,13 @@
 /* Runs one cluster: poisons its storage, then gives every warp a turn, round after round in a
- * seeded order. A warp runs as far ahead as it can, which turns a missing barrier into a wrong
- * result. A round in which nothing moves is a deadlock. */
+ * seeded order. A warp runs as far ahead as it can, and one warpgroup lags as far behind, which
+ * turns a missing barrier into a wrong result. A round in which nothing moves is a deadlock. */
 #include "lanes.h"
 #include "special.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CACHE_LINE = 64, ROUNDS_PER_CLOCK_CHECK = 16 };
+enum { CACHE_LINE = 64, ROUNDS_PER_CLOCK_CHECK = 16, LONGEST_LAG = 32, TURNS_AS_LAGGARD = 8 };
 
 static size_t epoch_bytes(const Cluster *c)
 {
@@ -168,6 +168,27 @@ static void watch_clock(Cluster *c, double *deadline)
         report_stuck(c, "timeout: the block is still running after PTXGEN_SIM_TIMEOUT seconds");
 }
 
+static bool same_warpgroup(const Warp *a, const Warp *b)
+{
+    return a->block == b->block && a->index / WARPGROUP == b->index / WARPGROUP;
+}
+
+/* The laggard's warpgroup moves when no other can, and now and then in case they spin on it. */
+static void run_round(Cluster *c, unsigned live, unsigned round)
+{
+    uint64_t before = c->executed;
+    for (unsigned i = 0; i < live; i++)
+        if (!same_warpgroup(c->order[i], c->laggard))
+            warp_take_turn(c->order[i]);
+    if (c->executed != before && round % LONGEST_LAG)
+        return;
+    for (unsigned i = 0; i < live; i++)
+        if (same_warpgroup(c->order[i], c->laggard))
+            warp_take_turn(c->order[i]);
+    if (next_random(c) % TURNS_AS_LAGGARD == 0)
+        c->laggard = c->order[0];
+}
+
 void cluster_run(Cluster *c, uint64_t index)
 {
     c->index = index;
@@ -175,13 +196,13 @@ void cluster_run(Cluster *c, uint64_t index)
     c->random = c->launch->seed * 0x2545f4914f6cdd1du + index;
     for (unsigned rank = 0; rank < c->block_count; rank++)
         start_block(c, &c->blocks[rank]);
+    c->laggard = &c->warps[next_random(c) % c->warp_count];
     double deadline = 0;
     for (unsigned live, round = 1; (live = shuffle_live_warps(c)); round++) {
         if (round % ROUNDS_PER_CLOCK_CHECK == 0)
             watch_clock(c, &deadline);
         uint64_t before = c->executed;
-        for (unsigned i = 0; i < live; i++)
-            warp_take_turn(c->order[i]);
+        run_round(c, live, round);
         if (c->executed == before)
             report_stuck(c, "deadlock: no thread can go on, and this one waits here");
         if (!grid_check_in(c))

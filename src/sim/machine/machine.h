@@ -92,6 +92,7 @@ struct Cluster {
     Block *blocks;
     Warp *warps;
     Warp **order;
+    const Warp *laggard; /* its warpgroup gives way to all others */
     uint8_t *storage;
 
     uint64_t index; /* in the grid */

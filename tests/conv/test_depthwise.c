@@ -50,6 +50,16 @@ static void pairs_take_turns_at_their_buffers(void **state)
     assert_right_on_hopper(desc, 1, CHECK_SMALL_INTEGERS);
 }
 
+/* A wide slab's biases are fetched by other warps than those that use them. */
+static void pairs_wait_for_each_others_biases(void **state)
+{
+    ptx_conv_desc desc = layer("depthwise_paired", 1, 256, ptx_dims2(4, 8), 3);
+    (void)state;
+    desc.layout = PTX_NHWC;
+    desc.flags |= PTX_CONV_BIAS;
+    assert_right_on_hopper(desc, 4, CHECK_SMALL_INTEGERS);
+}
+
 static void a_slab_of_pairs_may_overhang_the_channels(void **state)
 {
     ptx_conv_desc desc = layer("depthwise_paired", 3, 24, ptx_dims2(5, 7), 3);
@@ -88,6 +98,7 @@ int main(void)
         device_test(runs_may_be_shorter_than_a_vector),
         device_test(a_run_that_is_all_padding_is_empty),
         device_test(pairs_take_turns_at_their_buffers),
+        device_test(pairs_wait_for_each_others_biases),
         device_test(a_slab_of_pairs_may_overhang_the_channels),
         cmocka_unit_test(rows_that_lie_far_apart_share_no_patch),
     };

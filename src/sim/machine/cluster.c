@@ -1,6 +1,7 @@
 /* Runs one cluster: poisons its storage, then gives every warp a turn, round after round in a
- * seeded order. A warp runs as far ahead as it can, and one warpgroup lags as far behind, which
- * turns a missing barrier into a wrong result. A round in which nothing moves is a deadlock. */
+ * seeded order. A warp runs as far ahead as it can, and one warp or warpgroup lags as far
+ * behind, which turns a missing barrier into a wrong result. A round in which nothing moves is a
+ * deadlock. */
 #include "lanes.h"
 #include "special.h"
 
@@ -168,25 +169,32 @@ static void watch_clock(Cluster *c, double *deadline)
         report_stuck(c, "timeout: the block is still running after PTXGEN_SIM_TIMEOUT seconds");
 }
 
-static bool same_warpgroup(const Warp *a, const Warp *b)
+static void hold_back(Cluster *c, const Warp *w)
 {
-    return a->block == b->block && a->index / WARPGROUP == b->index / WARPGROUP;
+    c->laggard = w;
+    c->lagging_warps = next_random(c) % 2 ? WARPGROUP : 1;
 }
 
-/* The laggard's warpgroup moves when no other can, and now and then in case they spin on it. */
+static bool lags(const Cluster *c, const Warp *w)
+{
+    return w->block == c->laggard->block &&
+           w->index / c->lagging_warps == c->laggard->index / c->lagging_warps;
+}
+
+/* Those that lag move when no other can, and now and then in case the others spin on them. */
 static void run_round(Cluster *c, unsigned live, unsigned round)
 {
     uint64_t before = c->executed;
     for (unsigned i = 0; i < live; i++)
-        if (!same_warpgroup(c->order[i], c->laggard))
+        if (!lags(c, c->order[i]))
             warp_take_turn(c->order[i]);
     if (c->executed != before && round % LONGEST_LAG)
         return;
     for (unsigned i = 0; i < live; i++)
-        if (same_warpgroup(c->order[i], c->laggard))
+        if (lags(c, c->order[i]))
             warp_take_turn(c->order[i]);
     if (next_random(c) % TURNS_AS_LAGGARD == 0)
-        c->laggard = c->order[0];
+        hold_back(c, c->order[0]);
 }
 
 void cluster_run(Cluster *c, uint64_t index)
@@ -196,7 +204,7 @@ void cluster_run(Cluster *c, uint64_t index)
     c->random = c->launch->seed * 0x2545f4914f6cdd1du + index;
     for (unsigned rank = 0; rank < c->block_count; rank++)
         start_block(c, &c->blocks[rank]);
-    c->laggard = &c->warps[next_random(c) % c->warp_count];
+    hold_back(c, &c->warps[next_random(c) % c->warp_count]);
     double deadline = 0;
     for (unsigned live, round = 1; (live = shuffle_live_warps(c)); round++) {
         if (round % ROUNDS_PER_CLOCK_CHECK == 0)

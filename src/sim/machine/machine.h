@@ -92,7 +92,8 @@ struct Cluster {
     Block *blocks;
     Warp *warps;
     Warp **order;
-    const Warp *laggard; /* its warpgroup gives way to all others */
+    const Warp *laggard;    /* it gives way to all others */
+    unsigned lagging_warps; /* 1, or WARPGROUP if its warpgroup does too */
     uint8_t *storage;
 
     uint64_t index; /* in the grid */

@@ -186,6 +186,34 @@ static void shared_kernels_take_reversed_and_broadcast_rows(void **state)
         }
 }
 
+static void assert_every_config_right(ptx_handle *handle, ptx_conv_desc desc, const char *engine)
+{
+    desc.engine = engine;
+    int count = count_candidates(ptx_handle_target(handle), &desc);
+    for (desc.config = 0; desc.config < count; desc.config++)
+        assert_right(handle, &desc, CHECK_SMALL_INTEGERS);
+}
+
+/* Single pixels of those other sizes would have their channels side by side. */
+static void shared_kernels_take_one_pixel_with_spaced_channels(void **state)
+{
+    ptx_conv_desc desc = same_problem(2, 24, ptx_dims2(1, 1), 4, 3);
+    desc.dtype = PTX_F16;
+    desc.x_strides = (ptx_strides){4, {216, 9, 1, 1}};
+    assert_every_config_right(*state, desc, "patch_wgmma");
+}
+
+/* The other sizes follow the output's gradient, and so have several rows. */
+static void shared_kernels_take_a_gradient_of_one_row(void **state)
+{
+    ptx_conv_desc desc = problem(64, 8, ptx_dims2(1, 40), 8, 3);
+    desc.pass = PTX_CONV_DATA_GRADIENT;
+    desc.pad_lo = desc.pad_hi = ptx_dims2(3, 1);
+    desc.dtype = PTX_F16;
+    desc.layout = PTX_NHWC;
+    assert_every_config_right(*state, desc, "thin_matrix");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +227,8 @@ int main(void)
         device_test(a_thousand_sizes_share_a_few_kernels),
         device_test(a_handle_plans_as_its_target_does),
         device_test(shared_kernels_take_reversed_and_broadcast_rows),
+        device_test(shared_kernels_take_one_pixel_with_spaced_channels),
+        device_test(shared_kernels_take_a_gradient_of_one_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -244,7 +244,8 @@ static const char *list(const struct conv_problem *original, struct choices *cho
         return "workspace to repack the filter, or its channels last in multiples of 16 bytes";
     const struct patch_config *only = choices->only;
     if (only) {
-        if (only->pixel_vector <= widest_pixel_vector(&packed.p))
+        int widest = widest_pixel_vector(&packed.p);
+        if (only->pixel_vector <= widest && !only->pixel_vector == !widest)
             consider(&packed, *only, choices);
         return NULL;
     }

@@ -17,7 +17,7 @@ static void locate_position(const struct thin_thread *k, ptx_val index, ptx_val 
     index = ptx_min(k->b, index, ptx_int(thin_positions(c) - 1));
     for (int i = 0; i < COUNT_OF(inner_first); i++)
         at[inner_first[i]] = split_by(k->b, &index, c->positions[inner_first[i]]);
-    at[AXIS_H] = ptx_mul(k->b, at[AXIS_H], ptx_int(c->rows));
+    at[AXIS_H] = ptx_mul(k->b, at[AXIS_H], ptx_int(k->t->strip_axis == AXIS_H ? c->rows : 1));
 }
 
 static ptx_ptr input_of(const struct thin_thread *k, ptx_val position, ptx_val channel)

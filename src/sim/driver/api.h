@@ -56,7 +56,7 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context);
 CUresult cuCtxGetDevice(int *device);
 CUresult cuCtxSynchronize(void);
 
-CUresult cuLinkCreate_v2(unsigned count, int *options, void **values, CUlinkState *link);
+CUresult cuLinkCreate_v2(unsigned count, const int *options, void **values, CUlinkState *link);
 CUresult cuLinkAddData_v2(CUlinkState link, int kind, void *data, size_t size, const char *name,
                           unsigned count, int *options, void **values);
 CUresult cuLinkComplete(CUlinkState link, void **image, size_t *size);

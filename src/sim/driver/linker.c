@@ -6,12 +6,12 @@
 
 typedef struct Link {
     unsigned option_count;
-    int *options; /* the caller's arrays, which must outlive the link */
+    const int *options; /* the caller's arrays, which must outlive the link */
     void **values;
     char *text;
 } Link;
 
-CUresult cuLinkCreate_v2(unsigned count, int *options, void **values, CUlinkState *link)
+CUresult cuLinkCreate_v2(unsigned count, const int *options, void **values, CUlinkState *link)
 {
     TRY(enter(NEEDS_CONTEXT));
     REQUIRE_POINTER(link);

@@ -8,6 +8,9 @@
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 
+/* An entry of an array of names, or NULL if there is none. */
+#define NAME_AT(names, index) ((index) >= 0 && (index) < COUNT_OF(names) ? (names)[index] : NULL)
+
 static inline int64_t min64(int64_t a, int64_t b)
 {
     return a < b ? a : b;
@@ -39,10 +42,22 @@ static inline int64_t round_down(int64_t a, int64_t b)
     return a / b * b;
 }
 
+/* The length of equal parts, as few as parts of `most` would be, that cover `whole`. Both are at
+ * least 1. */
+static inline int64_t even_part(int64_t whole, int64_t most)
+{
+    return ceil_div(whole, ceil_div(whole, most));
+}
+
 /* Rounds towards minus infinity, for b > 0. */
 static inline int64_t floor_div(int64_t a, int64_t b)
 {
     return a / b - (a % b < 0);
+}
+
+static inline int64_t floor_mod(int64_t a, int64_t b)
+{
+    return a - floor_div(a, b) * b;
 }
 
 static inline int64_t gcd64(int64_t a, int64_t b)

@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WARP = 32 };
-
 static const char *list(const struct conv_problem *p, struct choices *choices)
 {
     for (int32_t config = RIGGED_FAVOURITE; config < RIGGED_CONFIGS; config++)

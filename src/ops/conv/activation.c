@@ -1,6 +1,7 @@
 #include "ops/conv/activation.h"
 
 #include "base/util.h"
+#include "ops/plan/step.h"
 
 #include <string.h>
 
@@ -24,7 +25,7 @@ static bool is_double(ptx_val x)
 /* A constant of x's type. */
 static ptx_val like(ptx_val x, double value)
 {
-    return is_double(x) ? ptx_f64(value) : ptx_f32((float)value);
+    return real_constant(ptx_type_of(x), value);
 }
 
 /* c[0] + c[1] x + c[2] x^2 + ... */

@@ -4,11 +4,6 @@
 
 enum { BORDERS = 2 * (AXES - AXIS_D), LEAST_TIMES_BORDER = 4 };
 
-static struct progression backwards(int64_t extent)
-{
-    return (struct progression){extent - 1, -1, extent};
-}
-
 /* Seen from its far end, an axis has its high padding as the low one. That keeps the input's size
  * out of the window, which is compiled in. */
 static void mirror(struct conv_problem *p, int axis)

@@ -4,8 +4,6 @@
 
 #include <ptxgen/conv.h>
 
-#define NAME_AT(names, index) ((index) >= 0 && (index) < COUNT_OF(names) ? (names)[index] : NULL)
-
 const char *ptx_conv_algorithm_name(int algorithm)
 {
     static const char *const names[] = {"auto",        "direct",   "implicit_gemm",

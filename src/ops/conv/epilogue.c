@@ -1,14 +1,12 @@
 #include "ops/conv/epilogue.h"
 
 #include "base/util.h"
-#include "ops/conv/fusion.h"
+#include "ops/conv/problem.h"
 #include "ptxgen/formula.h"
-
-enum { VECTOR_BYTES = 16 };
 
 static ptx_type working_type(const struct epilogue *epilogue)
 {
-    return epilogue->type == PTX_F64 ? PTX_F64 : PTX_F32;
+    return sum_type(epilogue->type);
 }
 
 /* The terms as memory holds them. Widening them is what waits for the loads. */

@@ -28,9 +28,8 @@ static void step_axis(struct step *step, const struct fusion *f, int axis)
     const struct progression *taken = &f->taken[axis];
     int rank = f->residual.rank;
     bool is_fixed = axis == AXIS_C || !has_axis(rank, axis);
-    (is_fixed ? step_constant : step_size)(step, size_names[axis], PTX_U32,
-                                           f->residual.extent[axis]);
-    (taken->first ? step_size : step_constant)(step, first_names[axis], PTX_U32, taken->first);
+    step_integer(step, size_names[axis], PTX_U32, f->residual.extent[axis], is_fixed);
+    step_integer(step, first_names[axis], PTX_U32, taken->first, !taken->first);
     step_constant(step, step_names[axis], PTX_U32, (uint32_t)taken->step);
     if (f->merging && count_names[axis])
         step_axis_divisor(step, count_names[axis], rank, axis, taken->count);
@@ -44,7 +43,7 @@ static void step_sites(struct step *step, const struct conv_problem *p)
 {
     const struct fusion *f = &p->fusion;
     if (f->merging == MERGES_BATCH)
-        step_divisor(step, "image_pixels", conv_pixels(p) / p->y.extent[AXIS_N]);
+        step_divisor(step, "image_pixels", view_image_pixels(&p->y));
     step_constant(step, "merging", PTX_U32, f->merging);
     for (int axis = 0; axis < AXES; axis++)
         step_axis(step, f, axis);

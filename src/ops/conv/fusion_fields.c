@@ -24,14 +24,6 @@ static ptx_status check_terms_type(const ptx_conv_desc *desc, ptx_type result)
     return PTX_OK;
 }
 
-static bool has_strides_of(const struct view *view, const struct view *other)
-{
-    for (int axis = 0; axis < AXES; axis++)
-        if (view->extent[axis] > 1 && view->stride[axis] != other->stride[axis])
-            return false;
-    return true;
-}
-
 static ptx_status read_residual(const ptx_conv_desc *desc, struct conv_problem *p)
 {
     struct view *residual = &p->fusion.residual;
@@ -47,7 +39,7 @@ static ptx_status read_residual(const ptx_conv_desc *desc, struct conv_problem *
     TRY(read_view((struct storage){desc->layout, desc->alignment}, strides, ROLE_RESIDUAL,
                   residual));
     p->epilogue.residual =
-        has_strides_of(residual, conv_result(p)) ? RESIDUAL_TWIN : RESIDUAL_STRIDED;
+        view_has_strides_of(residual, conv_result(p)) ? RESIDUAL_TWIN : RESIDUAL_STRIDED;
     p->epilogue.residual_last = desc->flags & PTX_CONV_RESIDUAL_LAST && desc->activation;
     return PTX_OK;
 }

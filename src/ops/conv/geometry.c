@@ -81,6 +81,18 @@ bool conv_reaches_padding(const struct conv_problem *p, int axis)
     return pad > 0 || window_span(&p->window, axis, p->y.extent[axis]) - pad > p->x.extent[axis];
 }
 
+bool conv_is_one_to_one(const struct conv_problem *p, int axis)
+{
+    return p->window.taps[axis] == 1 && p->window.stride[axis] == 1 && !p->window.pad[axis] &&
+           p->x.extent[axis] == p->y.extent[axis];
+}
+
+bool conv_maps_pixel_to_pixel(const struct conv_problem *p)
+{
+    return conv_is_one_to_one(p, AXIS_D) && conv_is_one_to_one(p, AXIS_H) &&
+           conv_is_one_to_one(p, AXIS_W);
+}
+
 bool conv_has_modest_axes(const struct conv_problem *p)
 {
     enum { LONGEST = 1 << 30, WIDEST_STEP = 1 << 16 };
@@ -128,9 +140,8 @@ struct conv_name conv_name(const struct conv_problem *p, const char *family)
     for (int axis = AXES - p->x.rank; axis < AXES; axis++)
         length += snprintf(filter + length, sizeof filter - (size_t)length, "%s%d",
                            length ? "x" : "", p->window.taps[axis]);
-    bool channels_last = p->y.stride[AXIS_C] == 1 && p->y.extent[AXIS_C] > 1;
     struct conv_name name;
     snprintf(name.text, sizeof name.text, "%s_%s_%s_%s", family, filter, ptx_type_name(p->math),
-             channels_last ? "nhwc" : "nchw");
+             view_has_channels_last(&p->y) ? "nhwc" : "nchw");
     return name;
 }

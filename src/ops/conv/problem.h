@@ -86,6 +86,11 @@ int64_t conv_fair_workspace(const struct conv_problem *p, uint64_t limit);
 /* Whether any window reaches past either end of the input along an axis. */
 bool conv_reaches_padding(const struct conv_problem *p, int axis);
 
+/* Whether each output depends on the input in the same place and on no other, along one axis or
+ * along all. */
+bool conv_is_one_to_one(const struct conv_problem *p, int axis);
+bool conv_maps_pixel_to_pixel(const struct conv_problem *p);
+
 /* Whether every coordinate, padding included, stays far enough below 2^31 for tiles to overhang. */
 bool conv_has_modest_axes(const struct conv_problem *p);
 

@@ -12,12 +12,7 @@ enum { TINY_SIDE = 32, SMALL_SIDE = 64, LARGE_SIDE = 128 };
 /* Rungs are this many times as many pixels apart, up to so many outputs for each SM. */
 enum { WORK_STEP = 4, AMPLE_OUTPUTS = 1 << 18 };
 
-enum { VECTOR_BYTES = 16, WORD_BYTES = 4 };
-
-static bool has_channels_last(const struct view *view)
-{
-    return view->stride[AXIS_C] == 1 && view->extent[AXIS_C] > 1;
-}
+enum { WORD_BYTES = 4 };
 
 /* Whether engines may take each image for one long row. */
 static bool is_flat(const struct conv_problem *p)
@@ -39,7 +34,7 @@ static int row_alignment(const struct view *view)
 {
     int64_t elements = view->extent[AXIS_W] * view->stride[AXIS_W];
     for (int axis = 0; axis < AXIS_W; axis++)
-        if (view->extent[axis] > 1 && !(axis == AXIS_C && has_channels_last(view)))
+        if (view->extent[axis] > 1 && !(axis == AXIS_C && view_has_channels_last(view)))
             elements |= view->stride[axis];
     return (int)lowest_bit(elements * ptx_type_size(view->type) | view->alignment |
                            view->widest_row_access | VECTOR_BYTES);
@@ -106,7 +101,8 @@ static struct rung with_pixels(struct rung sizes, int64_t pixels)
 /* The same layout at other extents. Pixels that were reversed or unevenly spaced stay so. */
 static void resize_view(struct view *view, const int64_t extent[AXES], int row_bytes)
 {
-    bool last = has_channels_last(view), has_gaps = !view_flat_stride(view, last ? AXIS_N : AXIS_D);
+    bool last = view_has_channels_last(view),
+         has_gaps = !view_flat_stride(view, last ? AXIS_N : AXIS_D);
     int64_t stride = max64(llabs(view->stride[AXIS_W]), 1);
     if (last)
         view->alignment = view_vector(view, AXIS_C) * ptx_type_size(view->type);

@@ -4,11 +4,8 @@
 #include "ops/cooperative/cost.h"
 
 #include "base/util.h"
-#include "ops/plan/choice.h"
 
 #include <stdlib.h>
-
-enum { SCHEDULERS = 4 };
 
 /* Fitted to timings of an sm_90 GPU. Instructions of one warp: */
 #define COPY_INSTRUCTIONS  11.0

@@ -151,7 +151,7 @@ static const char *list_tiles(const struct conv_problem *p, bool on_tensor_cores
     for (int most = WIDEST; most >= NARROWEST; most /= 2)
         for (int pixels = WIDEST; pixels >= NARROWEST; pixels /= 2)
             if (most == NARROWEST || most < 2 * outputs)
-                try_tile(&search, product, pixels, (int)ceil_div(outputs, ceil_div(outputs, most)));
+                try_tile(&search, product, pixels, (int)even_part(outputs, most));
     return NULL;
 }
 

@@ -78,7 +78,7 @@ static ptx_val element(ptx_builder *b, const struct factor *f, const struct frag
     int length = vector_length(f);
     int at = f->tile->lines_inner ? term * thread_lines(f) + line : line * length + term;
     return ptx_convert(b, ptx_lane(b, fragments->at[at / length], at % length),
-                       f->tile->type == PTX_F64 ? PTX_F64 : PTX_F32);
+                       sum_type(f->tile->type));
 }
 
 static void multiply(ptx_builder *b, const struct factor f[SIDES],

@@ -19,15 +19,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct argument_name {
-    char text[24];
-};
-
 static struct argument_name windows_name(const char *matrix, int axis)
 {
-    struct argument_name name;
-    snprintf(name.text, sizeof name.text, "%s_windows_%c", matrix, "ncdhw"[axis]);
-    return name;
+    return axis_argument(matrix, "windows_", axis);
 }
 
 static struct argument_name lines_name(const char *matrix)
@@ -54,7 +48,7 @@ void step_matrix(struct step *step, const char *name, const struct matrix_view *
         step_fixed_tensor(step, name, &m->view, false);
     else
         step_tensor(step, name, &m->view, use == MATRIX_OUTPUT, overhang);
-    (use == MATRIX_FILTER ? step_constant : step_size)(step, lines_name(name).text, PTX_U32, lines);
+    step_integer(step, lines_name(name).text, PTX_U32, lines, use == MATRIX_FILTER);
 }
 
 struct matrix arg_matrix(ptx_builder *b, const struct signature *args, const char *name,
@@ -158,11 +152,9 @@ static struct line even_line(ptx_builder *b, const struct tensor *t, int axis, p
 static void split_term(ptx_builder *b, const struct matrix_form *form, ptx_val index,
                        ptx_val digits[AXES])
 {
-    static const int inner_first[2][AXES - 1] = {{AXIS_W, AXIS_H, AXIS_D, AXIS_C},
-                                                 {AXIS_C, AXIS_W, AXIS_H, AXIS_D}};
     int64_t left = matrix_terms(form);
-    for (int i = 0; i < AXES - 1; i++) {
-        int axis = inner_first[form->channels_inner][i];
+    for (int level = 0; level < AXES - 1; level++) {
+        int axis = axis_at_level(form->channels_inner, level);
         int64_t extent = axis == AXIS_C ? form->channels : form->window.taps[axis];
         left /= extent;
         digits[axis] = extent == 1 ? ptx_u32(0) : left == 1 ? index : split_by(b, &index, extent);

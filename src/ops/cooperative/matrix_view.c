@@ -14,7 +14,7 @@ static bool has_channels_inner(const struct conv_problem *p)
 /* The largest power of two that divides all the numbers that were or-ed together. */
 static int common_power(int64_t bits)
 {
-    return (int)(bits & -bits);
+    return (int)lowest_bit(bits);
 }
 
 /* A padding mode takes neighbours along W apart. */

@@ -38,11 +38,6 @@ static int swizzle(const struct shared_tile *tile)
     return suits_ldmatrix(tile) ? VECTOR_BYTES : 2 * VECTOR_BYTES;
 }
 
-static ptx_val lane_digit(ptx_builder *b, int unit, int count)
-{
-    return ptx_rem(b, ptx_div(b, ptx_thread_id(b, 0), ptx_int(unit)), ptx_int(count));
-}
-
 static struct spread spread(ptx_builder *b, const struct factor *f)
 {
     ptx_val warp = warp_first_line(b, f->product, f->side);

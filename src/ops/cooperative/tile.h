@@ -3,9 +3,11 @@
 #ifndef PTXGEN_OPS_COOPERATIVE_TILE_H
 #define PTXGEN_OPS_COOPERATIVE_TILE_H
 
+#include "ops/plan/machine.h"
+
 #include <ptxgen/builder.h>
 
-enum { WARP = 32, VECTOR_BYTES = 16, BANK_ROW_BYTES = 128, MAX_THREAD_SUMS = 128 };
+enum { MAX_THREAD_SUMS = 128 };
 
 /* Part of a spec: `lines` by `depth` elements. A row of memory is a line's terms, or with
  * `lines_inner` a term's lines; its size is a power of two. */

@@ -174,7 +174,7 @@ static void walk_column(const struct writer *w, enum errand errand, ptx_val colu
     ptx_builder *b = w->b;
     int rows = w->s->lines[ROWS], passes = (int)ceil_div(rows, apart);
     int most = errand == PREFETCH_TWIN ? 1 : MOST_UNROLLED;
-    int unrolled = (int)ceil_div(passes, ceil_div(passes, most));
+    int unrolled = (int)even_part(passes, most);
     bool ragged = rows % (unrolled * apart);
     struct vector vectors[MOST_UNROLLED];
     ptx_val turn;

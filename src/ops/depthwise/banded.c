@@ -212,7 +212,7 @@ static int64_t jobs_in_channel(const struct frame *f)
 
 static void generate(ptx_builder *b, const void *spec, const struct signature *args)
 {
-    struct banded_kernel k = {{b, spec, args}, ptx_and(b, ptx_thread_id(b, 0), ptx_int(31))};
+    struct banded_kernel k = {{b, spec, args}, ptx_and(b, ptx_thread_id(b, 0), ptx_int(WARP - 1))};
     const struct frame *f = spec;
     ptx_launch_bounds(b, f->config.threads, 1);
     frame_load(&k.frame);
@@ -220,7 +220,7 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
     ptx_section(b, "compute patches, 16 at a time");
     ptx_val channel;
     ptx_for(b, &channel, ptx_warp_index(b), ptx_int(jobs_in_channel(f) * f->out.extent[AXIS_C]),
-            ptx_int(f->config.threads / 32));
+            ptx_int(f->config.threads / WARP));
     ptx_val first = ptx_mul(b, split_by(b, &channel, jobs_in_channel(f)), ptx_int(PATCHES));
     struct channel_terms terms = frame_channel_terms(&k.frame, channel);
     multiply_patches(&k, channel, first);
@@ -272,7 +272,7 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
         min64(band_blocks(f), read + (blocks_across(f) - 1) * f->window.stride[AXIS_W]);
     double fragments = (double)(used_blocks * taps[AXIS_D] * taps[AXIS_H]);
     int64_t all_jobs = jobs_in_channel(f) * f->out.extent[AXIS_C];
-    double jobs = (double)(all_jobs + round_up(all_jobs, c->threads / 32)) / 2;
+    double jobs = (double)(all_jobs + round_up(all_jobs, c->threads / WARP)) / 2;
     int live_fragments = (int)(min64(c->rows_in_turn, c->patch[AXIS_H] + 1) *
                                min64(used_blocks, blocks_across(f) + 4));
     int registers = 4 * blocks + live_fragments + 2 * (int)min64(read, 12) + 28;
@@ -303,7 +303,7 @@ static const struct frame_kernel kernel = {
 /* The band's width in blocks, if the box's rows start at a multiple of `vector`. */
 static int64_t band_width(const struct conv_problem *p, int vector)
 {
-    int64_t shift = -p->window.pad[AXIS_W] - floor_div(-p->window.pad[AXIS_W], vector) * vector;
+    int64_t shift = floor_mod(-p->window.pad[AXIS_W], vector);
     return ceil_div(shift + window_span(&p->window, AXIS_W, BLOCK), BLOCK);
 }
 
@@ -321,7 +321,7 @@ static void list_patch(const struct conv_problem *p, int rows, int across, struc
     if (!c.rows_in_turn)
         return;
     frame_list(p, &kernel, c, choices);
-    bool transposed = box_vector_axis(&p->x) == AXIS_C;
+    bool transposed = view_has_channels_last(&p->x);
     int narrower = transposed || band_width(p, 4) == band_width(p, 8) ? 2 : 4;
     c.whole[AXIS_W] = false;
     c.vector = transposed ? 8 : narrower;

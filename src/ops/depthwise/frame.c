@@ -5,8 +5,6 @@
 
 enum { TAP_BATCH = 8 }; /* loads of the filter that a thread has in flight */
 
-const char *const frame_divisors[AXES] = {"tiles_n", "tiles_c", "tiles_d", "tiles_h", "tiles_w"};
-
 /* Neighbouring blocks take neighbouring memory, so that they share halos and sectors in L2. */
 static void locate_tile(struct frame_state *k)
 {
@@ -15,8 +13,7 @@ static void locate_tile(struct frame_state *k)
     ptx_val block = ptx_block_id(b, 0);
     for (int level = 0; level < AXES; level++) {
         int axis = box_copy_axis(out, level);
-        ptx_val tile =
-            axis == AXIS_N ? block : split_by_arg(b, &block, k->args, frame_divisors[axis]);
+        ptx_val tile = axis == AXIS_N ? block : split_by_arg(b, &block, k->args, tile_counts[axis]);
         k->origin[axis] = ptx_mul(b, tile, ptx_int(out->extent[axis]));
     }
 }
@@ -148,13 +145,12 @@ void frame_store(const struct frame_state *k)
 
 struct patch patch_at(const struct frame_state *k, ptx_val channel, ptx_val index)
 {
-    static const int inner_first[] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N};
     ptx_builder *b = k->b;
     const struct frame *f = k->f;
     ptx_val out[AXES] = {[AXIS_C] = channel};
     ptx_val in[AXES] = {[AXIS_C] = ptx_div31(b, channel, ptx_int(f->multiplier))};
-    for (int i = 0; i < COUNT_OF(inner_first); i++) {
-        int axis = inner_first[i];
+    for (int i = 0; i < COUNT_OF(pixel_axes); i++) {
+        int axis = pixel_axes[i];
         out[axis] = ptx_mul(b, split_by(b, &index, f->config.patches[axis]),
                             ptx_int(f->config.patch[axis]));
         in[axis] = ptx_mul(b, out[axis], ptx_int(f->window.stride[axis]));

@@ -102,8 +102,6 @@ static inline int frame_patches_in_channel(const struct frame *f)
 
 /* ---- For generators ---- */
 
-extern const char *const frame_divisors[AXES];
-
 struct frame_state {
     ptx_builder *b;
     const struct frame *f;

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-enum { MAX_BOX_EXTENT = 1 << 15, SECTOR_BYTES = 32 };
+enum { MAX_BOX_EXTENT = 1 << 15 };
 
 const char *frame_needs(const struct conv_problem *p)
 {
@@ -84,9 +84,9 @@ static void lay_out_input(const struct conv_problem *p, struct frame *f, bool sp
     int vector = (int)min64(widest_vector(&p->x, extent, apart), c->vector);
     int unit = box_of(&p->x, extent, vector).unit[AXIS_W];
     for (int axis = AXIS_D; axis < AXES; axis++) {
-        int64_t pad = p->window.pad[axis],
-                aligned = axis == AXIS_W ? floor_div(-pad, unit) * unit : -pad;
-        f->shift[axis] = (int32_t)(-pad - (c->whole[axis] ? 0 : aligned));
+        int64_t start = -(int64_t)p->window.pad[axis];
+        f->shift[axis] =
+            (int32_t)(c->whole[axis] ? start : floor_mod(start, axis == AXIS_W ? unit : 1));
         int64_t cells = f->shift[axis] + window_span(&p->window, axis, tile[axis]);
         if (c->whole[axis])
             cells = max64(min64(cells, most_inputs(p, axis, tile[axis], specialize)), 1);
@@ -156,9 +156,9 @@ static int64_t count_tiles(const struct conv_problem *p, const struct frame *f)
 static void add_copy(struct frame_work *work, const struct box *box, struct box_footprint print,
                      int threads, bool async)
 {
-    double trips = (double)box_trips(box) * threads / 32;
+    double trips = (double)box_trips(box) * threads / WARP;
     int parts = box->unit[AXIS_C];
-    work->issued += 13.0 * threads / 32 + trips * (async ? 5.3 : 12.0 + 2.3 * parts);
+    work->issued += 13.0 * threads / WARP + trips * (async ? 5.3 : 12.0 + 2.3 * parts);
     /* L1 and shared memory are one array, which serves a line or a conflict-free access a clock. */
     double per_access = print.bytes / (32 * parts * box->unit[AXIS_W] * ptx_type_size(box->type));
     work->shared += print.bytes / 128 + 1.2 * print.bytes / (print.run < 128 ? print.run : 128) +
@@ -248,7 +248,7 @@ static int32_t balanced_patches(const struct search *s, int axis, int64_t most)
 {
     int64_t size = known_size(s->p->y.extent[axis], axis, s->choices->specialize);
     int64_t needed = ceil_div(size, s->config.patch[axis]);
-    return (int32_t)ceil_div(needed, ceil_div(needed, max64(most, 1)));
+    return (int32_t)even_part(needed, max64(most, 1));
 }
 
 /* A tile's channels come from whole input channels, or all from one. */
@@ -266,7 +266,7 @@ static void add_planes(struct search *s, int left)
 {
     int32_t *patches = s->config.patches;
     int in_plane = patches[AXIS_D] * patches[AXIS_H] * patches[AXIS_W];
-    if (box_vector_axis(&s->p->y) == AXIS_C) {
+    if (view_has_channels_last(&s->p->y)) {
         patches[AXIS_N] = balanced_patches(s, AXIS_N, left);
     } else if (s->kernel->shares_channel) {
         /* Images share a filter table, and channels make longer runs. So try both: images alone,
@@ -320,7 +320,7 @@ void frame_list(const struct conv_problem *p, const struct frame_kernel *kernel,
     if (!is_wanted(choices, 1.05 * memory_us(choices->target, conv_bytes(p))))
         return;
     struct search s = {p, kernel, choices, config};
-    bool channels_last = box_vector_axis(&p->y) == AXIS_C;
+    bool channels_last = view_has_channels_last(&p->y);
     int sector = SECTOR_BYTES / ptx_type_size(p->x.type);
     for (int threads = 128; threads <= 256; threads *= 2)
         for (int rounds = 1; rounds <= (kernel->shares_channel ? 4 : 2); rounds *= 2)
@@ -360,9 +360,9 @@ void frame_append(const struct conv_problem *p, const struct frame_kernel *kerne
     for (int axis = AXIS_C; axis < AXES; axis++) {
         int64_t tiles = ceil_div(p->y.extent[axis], f.out.extent[axis]);
         if (config->whole[axis])
-            step_constant(step, frame_divisors[axis], PTX_U32, tiles);
+            step_constant(step, tile_counts[axis], PTX_U32, tiles);
         else
-            step_axis_divisor(step, frame_divisors[axis], p->y.rank, axis, tiles);
+            step_axis_divisor(step, tile_counts[axis], p->y.rank, axis, tiles);
     }
     step_launch(step, count_tiles(p, &f), config->threads, shared);
 }

@@ -277,11 +277,6 @@ static void await_tile(const struct paired_kernel *k, ptx_val parity)
         ptx_mbarrier_wait(k->b, barrier_of(k, TWIN_LANDED, k->buffer), parity);
 }
 
-static void if_first_thread(ptx_builder *b)
-{
-    ptx_if(b, ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0)));
-}
-
 /* Past the barrier, this tile's input buffer is free, and so is the last tile's output buffer. */
 static void hand_over(const struct paired_kernel *k, ptx_val tile)
 {
@@ -291,7 +286,7 @@ static void hand_over(const struct paired_kernel *k, ptx_val tile)
     ptx_async_fence(b);
     ptx_bulk_wait_read(b, 0);
     ptx_barrier(b);
-    if_first_thread(b);
+    ptx_if(b, is_first_thread(b));
     fetch(k, TWIN_LANDED, ptx_add(b, tile, walkers), ptx_xor(b, k->buffer, ptx_int(1)));
     fetch(k, INPUT_LANDED, ptx_mad(b, walkers, ptx_int(PAIRED_BUFFERS), tile), k->buffer);
     ptx_tma_store(b, &to, buffer_of(k, &k->s->out, k->buffer));
@@ -302,7 +297,7 @@ static void hand_over(const struct paired_kernel *k, ptx_val tile)
 static void start_walk(const struct paired_kernel *k, ptx_val tile)
 {
     ptx_builder *b = k->b;
-    if_first_thread(b);
+    ptx_if(b, is_first_thread(b));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "x"));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "y"));
     for (int i = 0; i < 2 * PAIRED_BUFFERS; i++)
@@ -311,7 +306,7 @@ static void start_walk(const struct paired_kernel *k, ptx_val tile)
     ptx_end_if(b);
     ptx_barrier(b);
     await_inputs(b);
-    if_first_thread(b);
+    ptx_if(b, is_first_thread(b));
     fetch(k, INPUT_LANDED, tile, ptx_u32(0));
     fetch(k, TWIN_LANDED, tile, ptx_u32(0));
     fetch(k, INPUT_LANDED, ptx_add(b, tile, arg_value(b, k->args, "walkers")), ptx_u32(1));

@@ -43,7 +43,7 @@ static inline int paired_patches(const struct paired_config *c)
 
 static inline int paired_threads(const struct paired_config *c)
 {
-    return 32 * c->patches[AXIS_C];
+    return WARP * c->patches[AXIS_C];
 }
 
 static inline int pixel_box_row_bytes(const struct pixel_box *box)

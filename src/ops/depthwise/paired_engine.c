@@ -2,7 +2,7 @@
 #include "base/util.h"
 #include "ops/conv/engine.h"
 #include "ops/depthwise/paired.h"
-#include "ops/gemm/tma_operands.h"
+#include "ops/stage/tensor_map.h"
 
 #include <stdio.h>
 
@@ -147,7 +147,7 @@ static int32_t balanced_patches(const struct search *s, int axis, int length, in
 {
     int64_t needed = ceil_div(s->p->y.extent[axis], length);
     if (s->choices->specialize)
-        return (int32_t)ceil_div(needed, ceil_div(needed, most));
+        return (int32_t)even_part(needed, most);
     return 1 << floor_log2((uint64_t)min64(most, 2 * needed - 1));
 }
 
@@ -172,8 +172,7 @@ static void try_tiles(struct search *s)
         try_tile(s, PAIRED_COLUMNS, PAIRED_PATCHES / PAIRED_COLUMNS);
     } else {
         for (int rows = PAIRED_MAX_ROWS; rows >= 2; rows--)
-            for (int across = 2;
-                 across < PAIRED_PATCHES && ceil_div(height, ceil_div(height, rows)) == rows;
+            for (int across = 2; across < PAIRED_PATCHES && even_part(height, rows) == rows;
                  across *= 2)
                 try_tile(s, rows, across);
     }

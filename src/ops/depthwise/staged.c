@@ -8,8 +8,6 @@
 #include "ops/depthwise/window.h"
 #include "ops/stage/run.h"
 
-const char *const staged_divisors[AXES] = {"tiles_n", "tiles_c", "tiles_d", "tiles_h", "tiles_w"};
-
 struct staged_kernel {
     struct window_kernel window;
     const struct staged_spec *s;
@@ -31,7 +29,7 @@ static void locate_tile(struct staged_kernel *k)
         int axis = k->s->order[level];
         k->origin[axis] = level < k->s->cut
                               ? ptx_u32(0)
-                              : split_by_arg(b, &block, k->window.args, staged_divisors[axis]);
+                              : split_by_arg(b, &block, k->window.args, tile_counts[axis]);
     }
     k->origin[AXIS_N] = block;
     k->origin[cut_axis(k)] = ptx_mul(b, k->origin[cut_axis(k)], k->outputs);

@@ -3,12 +3,11 @@
 #include "ops/conv/engine.h"
 #include "ops/conv/padding.h"
 #include "ops/depthwise/window.h"
-#include "ops/stage/box.h"
 #include "ops/stage/run.h"
 
 #include <stdio.h>
 
-enum { WARP = 32, BANKS = 32, LONGEST_PATCH = 20, LONGEST_COMMON_CODE = 1250 };
+enum { LONGEST_PATCH = 20, LONGEST_COMMON_CODE = 1250 };
 
 struct staged_config {
     int32_t patch[AXES];
@@ -18,7 +17,7 @@ struct staged_config {
 
 static int axis_at(const struct conv_problem *p, int level)
 {
-    return box_copy_axis(&(struct box){.vector_axis = box_vector_axis(&p->y)}, level);
+    return axis_at_level(view_has_channels_last(&p->y), level);
 }
 
 /* How many of its inner axes lie in a tensor without gaps. */
@@ -176,7 +175,7 @@ static void list_tiles(struct search *s)
     int64_t in_grain = tile_of(p, c).threads * grain;
     for (int threads = STAGED_MAX_THREADS; threads >= max64(in_grain, (int64_t)2 * WARP);
          threads /= 2) {
-        c->patches = (int32_t)(grain * ceil_div(grains, ceil_div(grains, threads / in_grain)));
+        c->patches = (int32_t)(grain * even_part(grains, threads / in_grain));
         struct tile tile = tile_of(p, c);
         if (tile.count > INT32_MAX || !is_wanted(s->choices, estimate(s, &tile, 1)))
             continue;
@@ -207,7 +206,7 @@ static void list_cuts(struct search *s, struct staged_config c)
 /* A length is worth trying if no shorter one covers the axis in as few patches. */
 static bool is_worth_trying(const struct conv_problem *p, int axis, int length)
 {
-    return ceil_div(p->y.extent[axis], ceil_div(p->y.extent[axis], length)) == length;
+    return even_part(p->y.extent[axis], length) == length;
 }
 
 /* Large patches come first, since they mostly win and so save estimating the rest. */
@@ -275,7 +274,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     step_size(step, "tile", PTX_U32, tile.outputs);
     step_size(step, "output_offset", PTX_U32, STAGED_INPUT_OFFSET + tile.in_bytes);
     for (int level = c->cut; level < AXES - 1; level++)
-        step_divisor(step, staged_divisors[spec.order[level]],
+        step_divisor(step, tile_counts[spec.order[level]],
                      tiles_along(p, &tile, spec.order[level]));
     step_launch(step, tile.count, (int)round_up(tile.threads, WARP), shared_size(&tile));
 }

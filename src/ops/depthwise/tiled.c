@@ -22,7 +22,7 @@ struct tiled_kernel {
 /* The widest vector that every patch's rows are aligned to, where they start `apart`. */
 static int vector_for(const struct frame *f, ptx_type type, int apart)
 {
-    int most = 16 / ptx_type_size(type);
+    int most = VECTOR_BYTES / ptx_type_size(type);
     return f->config.patches[AXIS_W] == 1 ? most : (int)min64(lowest_bit(apart), most);
 }
 
@@ -63,7 +63,7 @@ static void multiply_taps(struct tiled_kernel *k, struct patch patch, int rows, 
     ptx_builder *b = k->frame.b;
     const struct frame *f = k->frame.f;
     int width = f->config.patch[AXIS_W], count = f->config.patch[AXIS_H] * width;
-    int weight_vector = 16 / ptx_type_size(f->table.type);
+    int weight_vector = VECTOR_BYTES / ptx_type_size(f->table.type);
     ptx_val sums[MAX_SUMS];
     for (int i = 0; i < count; i++) {
         sums[i] = ptx_get(b, k->sums[i]);

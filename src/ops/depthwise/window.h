@@ -30,8 +30,6 @@ struct staged_spec {
     int32_t cut; /* a tile has all of the axes before this one, and one index of those after */
 };
 
-extern const char *const staged_divisors[AXES];
-
 generator_fn generate_window, generate_staged;
 
 /* ---- For engines. A `patch` holds the outputs of one thread along each axis. ---- */

@@ -66,7 +66,7 @@ static int32_t weight_vector(const struct conv_problem *p, int channels)
 {
     int64_t lanes =
         channels * window_taps(&p->window) | min64(p->w.alignment, 16) / ptx_type_size(p->w.type);
-    return view_flat_stride(&p->w, AXIS_N) == 1 ? (int32_t)(lanes & -lanes) : 0;
+    return view_flat_stride(&p->w, AXIS_N) == 1 ? (int32_t)lowest_bit(lanes) : 0;
 }
 
 struct window_spec window_spec_of(const struct conv_problem *p, const int32_t patch[AXES],

@@ -8,7 +8,6 @@ enum {
     FRAME_REGISTERS = 36,
     SIZE_REGISTERS = 16, /* for strides and bounds that are not compiled in */
     TRANSIT_REGISTERS = 16,
-    LINE_BYTES = 128,
 };
 
 /* Trips share most of their checks and addresses. Some loads wait in registers. */

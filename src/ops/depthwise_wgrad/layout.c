@@ -18,9 +18,8 @@ struct planes_layout start_planes(const struct conv_problem *p, const struct pla
 {
     struct planes s = {shape, p->window, .math = p->math,
                        .multiplier = (int32_t)conv_group_outputs(p), .strict = p->strict};
-    int64_t pad = p->window.pad[AXIS_W];
     if (box_vector_axis(&p->x) == AXIS_W)
-        s.shift = (int32_t)(-pad - floor_div(-pad, shape.vector) * shape.vector);
+        s.shift = (int32_t)floor_mod(-p->window.pad[AXIS_W], shape.vector);
     list_pad_modes(p, s.pad_modes);
     return (struct planes_layout){p, kernel, s};
 }
@@ -76,7 +75,7 @@ static void lay_out_x(struct planes_layout *f)
     extent[AXIS_C] = s->x.span[AXIS_C] = (int32_t)ceil_div(channels, s->multiplier) + straddles;
     extent[AXIS_W] +=
         (int32_t)round_up(planes_reach(s, AXIS_W), f->kernel->overread) - planes_reach(s, AXIS_W);
-    if (box_vector_axis(&f->p->x) == AXIS_C)
+    if (view_has_channels_last(&f->p->x))
         vector = straddles ? 1 : (int32_t)min64(vector, lowest_bit(extent[AXIS_C]));
     s->x.box = box_of(&f->p->x, extent, vector);
     share_copy(f, &s->x, s->shape.longest_x, start);
@@ -175,9 +174,9 @@ static void step_walk(struct step *step, const struct planes_layout *f, int64_t 
 {
     for (int axis = AXIS_D; axis < AXES; axis++)
         if (is_whole(&f->s.shape, axis))
-            step_constant(step, planes_divisors[axis], PTX_U32, 1);
+            step_constant(step, tile_counts[axis], PTX_U32, 1);
         else
-            step_divisor(step, planes_divisors[axis], tiles_along(f, axis));
+            step_divisor(step, tile_counts[axis], tiles_along(f, axis));
     step_size(step, "tiles", PTX_U32, planes_tiles(f));
     step_size(step, "parts", PTX_U32, parts);
 }

@@ -5,8 +5,6 @@
 
 #include <ptxgen/tensor_core.h>
 
-const char *const planes_divisors[AXES] = {[AXIS_D] = "tiles_d", "tiles_h", "tiles_w"};
-
 struct walk {
     struct planes_thread k;
     struct planes_multiplier multiplier;
@@ -50,8 +48,8 @@ static void locate_tile(const struct walk *w, ptx_val tile, ptx_val origin[AXES]
     ptx_builder *b = w->k.b;
     const int32_t *extent = w->k.s->dy.box.extent;
     for (int axis = AXIS_W; axis >= AXIS_D; axis--)
-        origin[axis] = ptx_mul(b, split_by_arg(b, &tile, w->args, planes_divisors[axis]),
-                               ptx_int(extent[axis]));
+        origin[axis] =
+            ptx_mul(b, split_by_arg(b, &tile, w->args, tile_counts[axis]), ptx_int(extent[axis]));
     origin[AXIS_N] = ptx_mul(b, tile, ptx_int(extent[AXIS_N]));
     origin[AXIS_C] = w->k.first_channel;
 }
@@ -91,15 +89,14 @@ static ptx_val input_channel(const struct planes_thread *k, ptx_val channel)
 
 struct plane_patch plane_patch_at(const struct planes_thread *k, int channel, ptx_val index)
 {
-    static const int inner_first[] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N};
     ptx_builder *b = k->b;
     const struct planes *s = k->s;
     struct plane_patch patch;
     int left = planes_patches(&s->shape);
     ptx_val out[AXES] = {[AXIS_C] = ptx_add(b, k->job[AXIS_C], ptx_int(channel))};
     ptx_val in[AXES] = {[AXIS_C] = input_channel(k, out[AXIS_C])};
-    for (int i = 0; i < COUNT_OF(inner_first); i++) {
-        int axis = inner_first[i];
+    for (int i = 0; i < COUNT_OF(pixel_axes); i++) {
+        int axis = pixel_axes[i];
         ptx_val tap = axis == AXIS_N ? ptx_u32(0) : k->job[axis];
         int count = s->shape.patches[axis];
         ptx_val along = count > 1 && count == left ? index : split_by(b, &index, count);
@@ -180,11 +177,6 @@ static ptx_ptr transit_barrier(const struct walk *w, ptx_val side)
     const struct planes *s = w->k.s;
     ptx_ptr first = shared_bytes(w->k.b, s->box_bytes + s->shape.transits * s->transit_bytes);
     return ptx_at(w->k.b, ptx_as(first, PTX_U64), side);
-}
-
-static ptx_val is_first_thread(ptx_builder *b)
-{
-    return ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0));
 }
 
 /* Asks for the tile that is so many turns after this one, if there is one. */

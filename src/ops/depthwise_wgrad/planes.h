@@ -67,7 +67,7 @@ static inline struct box planes_copied(const struct operand *operand)
 
 static inline int planes_threads(const struct planes_shape *shape)
 {
-    return 32 * shape->jobs * shape->shares;
+    return WARP * shape->jobs * shape->shares;
 }
 
 static inline int planes_patches(const struct planes_shape *shape)
@@ -140,8 +140,6 @@ void planes_append(const struct conv_problem *p, const struct planes_kernel *ker
                    const void *config, struct recipe *recipe);
 
 /* ---- For generators ---- */
-
-extern const char *const planes_divisors[AXES];
 
 struct planes_thread {
     ptx_builder *b;

@@ -5,7 +5,6 @@
 #include "ops/depthwise_wgrad/layout.h"
 
 enum {
-    SECTOR_BYTES = 32,
     FEWEST_BYTES = 64, /* that a thread fetches for a tile */
     MOST_BYTES = 256,
     ROW_PIXELS = 64,  /* with channels last; planar rows are twice as long */
@@ -23,7 +22,7 @@ struct search {
 /* The least that covers `all` in as few turns as `most` does. */
 static int32_t balanced(int64_t all, int64_t most)
 {
-    return (int32_t)ceil_div(all, ceil_div(all, max64(most, 1)));
+    return (int32_t)even_part(all, max64(most, 1));
 }
 
 static int64_t patches_needed(const struct search *f, int axis)
@@ -36,13 +35,12 @@ static int64_t patches_needed(const struct search *f, int axis)
  * one long row takes whole groups. */
 static void grow_tile(struct search *f, int64_t budget)
 {
-    static const int inner_first[] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N};
     struct planes_shape *shape = &f->l.s.shape;
-    int64_t row = (box_vector_axis(&f->l.p->y) == AXIS_C ? ROW_PIXELS : 2 * ROW_PIXELS) /
-                  shape->patch[AXIS_W];
+    int64_t row =
+        (view_has_channels_last(&f->l.p->y) ? ROW_PIXELS : 2 * ROW_PIXELS) / shape->patch[AXIS_W];
     int64_t across = min64(budget, max64(row, budget / patches_needed(f, AXIS_H)));
-    for (int i = 0; i < COUNT_OF(inner_first); i++) {
-        int axis = inner_first[i];
+    for (int i = 0; i < COUNT_OF(pixel_axes); i++) {
+        int axis = pixel_axes[i];
         shape->patches[axis] = balanced(patches_needed(f, axis), i ? budget : across);
         budget /= shape->patches[axis];
     }
@@ -151,7 +149,7 @@ static void list_feeds(struct search *f, int channels, int warps)
 static void list_blocks(struct search *f)
 {
     int sector = SECTOR_BYTES / ptx_type_size(f->l.p->y.type);
-    if (box_vector_axis(&f->l.p->y) == AXIS_C && f->l.p->y.extent[AXIS_C] > sector / 4) {
+    if (view_has_channels_last(&f->l.p->y) && f->l.p->y.extent[AXIS_C] > sector / 4) {
         for (int channels = sector / 2; channels <= 2 * sector; channels *= 2)
             list_feeds(f, channels, 2 * PLANAR_WARPS);
         return;

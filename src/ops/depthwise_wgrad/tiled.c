@@ -10,8 +10,6 @@
 #include "ops/depthwise_wgrad/planes.h"
 
 enum {
-    WARP = 32,
-    VECTOR_BYTES = 16,
     MAX_PRODUCTS = 1600, /* unrolled, which bounds the compile time */
 };
 

@@ -17,7 +17,7 @@ int64_t count_parts(const struct conv_problem *p, const struct choices *choices,
     int64_t filling = (int64_t)blocks * choices->target->sm_count / deal.blocks_in_part;
     if (fewest > most)
         return 0;
-    return ceil_div(deal.turns, ceil_div(deal.turns, max64(min64(filling, most), fewest)));
+    return even_part(deal.turns, max64(min64(filling, most), fewest));
 }
 
 /* The parts are small, so their step takes little more than two trips to L2. */

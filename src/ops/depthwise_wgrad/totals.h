@@ -4,6 +4,7 @@
 #ifndef PTXGEN_OPS_DEPTHWISE_WGRAD_TOTALS_H
 #define PTXGEN_OPS_DEPTHWISE_WGRAD_TOTALS_H
 
+#include "ops/plan/choice.h"
 #include "ops/wgrad/reduce.h"
 
 /* ---- For engines ---- */

@@ -27,7 +27,7 @@ struct window_gradient {
 
 static inline int window_threads(const struct window_block *block)
 {
-    return (int)round_up((int64_t)block->lanes * block->walkers, 32);
+    return (int)round_up((int64_t)block->lanes * block->walkers, WARP);
 }
 
 /* In shared memory, from a thread's sum to its next one. It is odd, to spread over the banks. */

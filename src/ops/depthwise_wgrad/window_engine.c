@@ -11,7 +11,6 @@ enum {
     THREADS = 256,
     MAX_PRODUCTS = 1300, /* unrolled in one patch, which bounds the compile time */
     LONGEST_PATCH = 8,
-    SECTOR_BYTES = 32,
 };
 
 struct window_config {
@@ -75,7 +74,7 @@ static double estimate(const struct conv_problem *p, const struct window_config 
     double lines = loads * (1.9 + 0.087 * vector + 5.5 * vector / run);
     double turns = (double)ceil_div(n->patches, (int64_t)c->parts * block->walkers);
     double blocks = (double)ceil_div(c->parts * channel_tiles(p, block), target->sm_count);
-    double busy = blocks * turns * window_threads(block) / 32 * overlapped(issued / 6.9, lines);
+    double busy = blocks * turns * window_threads(block) / WARP * overlapped(issued / 6.9, lines);
     double waiting =
         at_least(blocks / block->resident, 1) * turns * (250.0 + 2.9 * issued + 3.1 * loads);
     double loaded = (double)(n->patches * p->y.extent[AXIS_C] * size) * loads;
@@ -119,7 +118,7 @@ static void list_blocks(const struct conv_problem *p, struct window_config c,
     int64_t lanes = p->y.extent[AXIS_C] / c.tile[AXIS_C];
     int in_sector = SECTOR_BYTES / (c.tile[AXIS_C] * ptx_type_size(p->y.type));
     for (int most = in_sector; most <= THREADS / 4 && c.block.lanes < lanes; most *= 4) {
-        int64_t even = round_up(ceil_div(lanes, ceil_div(lanes, most)), in_sector);
+        int64_t even = round_up(even_part(lanes, most), in_sector);
         c.block = (struct window_block){c.tile[AXIS_C], (int32_t)min64(even, lanes)};
         c.block.walkers = THREADS / c.block.lanes;
         c.block.resident = resident_blocks(choices->target, window_threads(&c.block), n.registers,

@@ -5,7 +5,6 @@
 
 #include "base/util.h"
 #include "ops/dgrad/phase.h"
-#include "ops/plan/choice.h"
 #include "ops/stage/box.h"
 
 enum { THREADS = 256, MAX_VECTOR = 8 };
@@ -34,11 +33,9 @@ static const char *const divisors[AXES] = {[AXIS_C] = "items_c", "items_d", "ite
 
 static void locate_vector(struct interleave_kernel *k, ptx_val index)
 {
-    static const int channels_first[] = {AXIS_W, AXIS_H, AXIS_D, AXIS_C};
-    static const int channels_last[] = {AXIS_C, AXIS_W, AXIS_H, AXIS_D};
     int inner = k->s->vector_axis;
-    for (int i = 0; i < AXES - 1; i++) {
-        int axis = (inner == AXIS_C ? channels_last : channels_first)[i];
+    for (int level = 0; level < AXES - 1; level++) {
+        int axis = axis_at_level(inner == AXIS_C, level);
         k->at[axis] = split_by_arg(k->b, &index, k->args, divisors[axis]);
     }
     k->at[AXIS_N] = index;
@@ -100,8 +97,7 @@ static void leave_unless_in_gap(struct interleave_kernel *k)
     ptx_val is_met = ptx_bool(true);
     for (int axis = AXIS_D; axis < AXES; axis++) {
         int64_t stride = window->stride[axis], pad = window->pad[axis];
-        int64_t lead = pad - floor_div(pad, stride) * stride +
-                       round_down(window_span(window, axis, 2), stride);
+        int64_t lead = floor_mod(pad, stride) + round_down(window_span(window, axis, 2), stride);
         ptx_val position = ptx_add(b, ptx_convert(b, k->at[axis], PTX_S32), ptx_int(lead));
         is_met = ptx_and(b, is_met, locate_in_phase(b, window, axis, position).is_met);
     }

@@ -53,8 +53,8 @@ static struct conv_problem forward_problem(const struct conv_problem *p,
                                            struct merged_phases *merged, struct place filter)
 {
     struct conv_problem forward = reversed_problem(p);
-    view_make_dense(&merged->view, box_vector_axis(&p->x) == AXIS_C ? PTX_NHWC : PTX_NCHW);
     forward.is_untransformed = true;
+    view_make_dense(&merged->view, view_has_channels_last(&p->x) ? PTX_NHWC : PTX_NCHW);
     forward.y = merged->view;
     forward.w = turned_merged(p, filter);
     forward.epilogue = (struct epilogue){.type = forward.y.type};

@@ -73,10 +73,10 @@ static const char *const reaches[AXES] = {[AXIS_D] = "reach_d", "reach_h", "reac
 
 void step_copies(struct step *step, const struct conv_problem *p)
 {
+    ptx_type type = conv_has_modest_axes(p) ? PTX_S32 : PTX_S64;
     for (int axis = AXIS_D; axis < AXES; axis++)
-        (has_axis(p->x.rank, axis) ? step_size : step_constant)(
-            step, reaches[axis], conv_has_modest_axes(p) ? PTX_S32 : PTX_S64,
-            window_span(&p->window, axis, p->y.extent[axis]));
+        step_integer(step, reaches[axis], type, window_span(&p->window, axis, p->y.extent[axis]),
+                     !has_axis(p->x.rank, axis));
 }
 
 struct padded_axis {

@@ -4,11 +4,10 @@
 
 #include "base/util.h"
 #include "ops/dgrad/phase.h"
-#include "ops/plan/choice.h"
 
 #include <stdio.h>
 
-enum { THREADS = 128, VECTOR_BYTES = 16, SECTOR_BYTES = 32, MAX_RUN = 16 };
+enum { THREADS = 128, MAX_RUN = 16 };
 
 struct turn_spec {
     struct window window;

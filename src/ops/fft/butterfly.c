@@ -1,13 +1,10 @@
 #include "ops/fft/butterfly.h"
 
+#include "ops/plan/step.h"
+
 #define TURN 6.283185307179586476925286766559L
 
 /* ---- Scaled reals ---- */
-
-ptx_val real_constant(ptx_type type, double value)
-{
-    return type == PTX_F64 ? ptx_f64(value) : ptx_f32((float)value);
-}
 
 ptx_val real_value(ptx_builder *b, struct real x)
 {

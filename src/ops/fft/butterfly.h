@@ -45,8 +45,6 @@ static inline struct point point_times_i(struct point z)
     return (struct point){real_scaled(z.im, -1), z.re};
 }
 
-/* A constant of type f32 or f64. */
-ptx_val real_constant(ptx_type type, double value);
 ptx_val real_value(ptx_builder *b, struct real x);
 
 /* To and from a vector of two lanes. */

@@ -7,7 +7,6 @@
 
 #include <stdlib.h>
 
-enum { WARP = 32, SCHEDULERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128 };
 enum { MOST_CHANNELS = 32, MOST_RESIDENT = 16 };
 
 #define L2_BYTES_PER_CLOCK 64.0

@@ -3,7 +3,6 @@
 #define PTXGEN_OPS_FFT_COST_H
 
 #include "ops/fft/tiles.h"
-#include "ops/plan/choice.h"
 
 /* Cheap, and below the estimate for any blocks. */
 double job_floor_us(const struct conv_problem *p, const struct transform *shape,

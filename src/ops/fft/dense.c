@@ -50,14 +50,6 @@ static struct tile_job job_of(const struct conv_problem *p, const struct dense_c
     return job;
 }
 
-static struct view spectrum_view(ptx_type type, int64_t rows, int64_t channels, int64_t pixels)
-{
-    struct view view = {
-        {ROLE_WORKSPACE}, type, 1, WORKSPACE_ALIGNMENT, {rows, channels, 1, 1, pixels}};
-    view_make_dense(&view, PTX_NHWC);
-    return view;
-}
-
 /* Its tensors have no places yet. It is never TF32: errors spread over a tile, and that type's
  * bound has no room for an output much smaller than its neighbours. */
 static struct conv_problem product_of(const struct conv_problem *p, const struct dense_config *c)
@@ -65,9 +57,9 @@ static struct conv_problem product_of(const struct conv_problem *p, const struct
     int64_t points = transform_points(&c->shape), pixels = 2 * (int64_t)c->chunk;
     int64_t outputs = points * p->groups * c->slice;
     return (struct conv_problem){
-        .x = spectrum_view(p->x.type, 1, points * p->x.extent[AXIS_C], pixels),
-        .w = spectrum_view(p->x.type, outputs, 2 * p->w.extent[AXIS_C], 1),
-        .y = spectrum_view(p->x.type, 1, outputs, pixels),
+        .x = view_in_workspace(p->x.type, 1, points * p->x.extent[AXIS_C], pixels, PTX_NHWC),
+        .w = view_in_workspace(p->x.type, outputs, 2 * p->w.extent[AXIS_C], 1, PTX_NHWC),
+        .y = view_in_workspace(p->x.type, 1, outputs, pixels, PTX_NHWC),
         .window = one_tap_window,
         .groups = points / 2 * p->groups,
         .math = p->x.type,

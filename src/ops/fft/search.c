@@ -46,7 +46,7 @@ int64_t fft_workspace(const struct conv_problem *p, const struct choices *choice
 
 int32_t even_chunk(int64_t whole, int64_t most)
 {
-    return most > 0 ? (int32_t)ceil_div(whole, ceil_div(whole, most)) : 0;
+    return most > 0 ? (int32_t)even_part(whole, most) : 0;
 }
 
 /* ---- Lengths ---- */

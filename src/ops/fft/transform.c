@@ -8,8 +8,6 @@
 
 #include "base/util.h"
 
-enum { BANK_ROW_BYTES = 128 };
-
 static int product_of_radices(const struct transform *t, int first, int end)
 {
     int product = 1;

@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-enum { MAX_FILTER_SLOTS = 12, LOADER_WARPS = PATCH_LOADERS / 32 };
+enum { MAX_FILTER_SLOTS = 12, LOADER_WARPS = PATCH_LOADERS / WARP };
 
 struct patch_config {
     struct wgmma_tile tile;
@@ -50,7 +50,7 @@ static struct flat_pixels flatten(const struct conv_problem *p, const struct pat
     if (prefers_planes(p))
         flat.pitch = round_up(flat.pitch, PLANE_CHUNK);
     if (c->widest_strip) {
-        flat.strip_width = round_up(ceil_div(width, ceil_div(width, c->widest_strip)), unit);
+        flat.strip_width = round_up(even_part(width, c->widest_strip), unit);
         flat.strips = ceil_div(width, flat.strip_width);
         flat.pitch = round_up(
             lead - p->window.pad[AXIS_W] + window_span(&p->window, AXIS_W, flat.strip_width), unit);

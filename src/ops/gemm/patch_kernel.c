@@ -138,7 +138,7 @@ static void consume(struct patch_kernel *k)
 static void set_up(struct patch_kernel *k)
 {
     ptx_builder *b = k->b;
-    ptx_if(b, ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0)));
+    ptx_if(b, is_first_thread(b));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "w"));
     ring_init(b, &k->s->filter.ring, 1, k->tile->consumers);
     ring_init(b, &k->s->patches, PATCH_LOADERS / k->s->teams, k->tile->consumers);
@@ -158,7 +158,7 @@ void generate_patch(ptx_builder *b, const void *spec, const struct signature *ar
     ptx_section(b, "consumers");
     consume(&k);
     ptx_else(b);
-    ptx_if(b, ptx_lt(b, k.me.warp, ptx_int(PATCH_LOADERS / 32)));
+    ptx_if(b, ptx_lt(b, k.me.warp, ptx_int(PATCH_LOADERS / WARP)));
     ptx_section(b, "load patches");
     produce_patches(&k);
     ptx_else(b);

@@ -82,7 +82,7 @@ static ptx_ptr unit_at(const struct loader *l, ptx_val row, ptx_val unit)
 static void copy_pixels(const struct loader *l, ptx_val row)
 {
     ptx_builder *b = l->b;
-    ptx_val lane = ptx_and(b, ptx_thread_id(b, 0), ptx_int(31)),
+    ptx_val lane = ptx_and(b, ptx_thread_id(b, 0), ptx_int(WARP - 1)),
             unit = ptx_and(b, lane, ptx_int(UNITS - 1));
     ptx_val channel = ptx_mul(b, unit, ptx_int(chunk_inputs(l) / UNITS));
     ptx_val in_group =
@@ -91,7 +91,7 @@ static void copy_pixels(const struct loader *l, ptx_val row)
     ptx_val marked = ptx_select(b, own.exists, own.offset, ptx_int(-1)), offsets[UNITS],
             lanes[UNITS];
     for (int i = 0; i < UNITS; i++) {
-        lanes[i] = ptx_add(b, ptx_shr(b, lane, ptx_int(3)), ptx_int(i * 32 / UNITS));
+        lanes[i] = ptx_add(b, ptx_shr(b, lane, ptx_int(3)), ptx_int(i * WARP / UNITS));
         offsets[i] = ptx_shuffle(b, PTX_SHUFFLE_INDEX, marked, lanes[i]);
     }
     for (int i = 0; i < UNITS; i++)
@@ -209,8 +209,8 @@ void load_patch(ptx_builder *b, const struct patch_spec *s, const struct signatu
     ptx_val thread =
         ptx_and(b, ptx_thread_id(b, 0), ptx_int(s->teams > 1 ? team - 1 : WARPGROUP - 1));
     ptx_val length = arg_value(b, args, "patch_length"), row;
-    length =
-        ptx_and(b, ptx_add(b, length, ptx_int(32 * vector - 1)), ptx_int(-32 * (int64_t)vector));
+    length = ptx_and(b, ptx_add(b, length, ptx_int(WARP * vector - 1)),
+                     ptx_int(-WARP * (int64_t)vector));
     ptx_for(b, &row, ptx_mul(b, thread, ptx_int(vector)), length, ptx_int((int64_t)team * vector));
     if (s->prefetches)
         prefetch_next(l, row);

@@ -23,7 +23,7 @@ void for_each_tile(ptx_builder *b, const struct signature *args, const struct ti
 struct consumer find_consumer(ptx_builder *b, const struct wgmma_tile *tile)
 {
     ptx_val thread = ptx_thread_id(b, 0), warp = ptx_warp_index(b);
-    ptx_val index = ptx_shr(b, warp, ptx_int(2)), lane = ptx_and(b, thread, ptx_int(31));
+    ptx_val index = ptx_shr(b, warp, ptx_int(2)), lane = ptx_and(b, thread, ptx_int(WARP - 1));
     return (struct consumer){
         .index = index,
         .warp = ptx_and(b, warp, ptx_int(3)),

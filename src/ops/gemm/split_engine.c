@@ -24,11 +24,7 @@ static bool is_planar(const struct view *view)
 /* Whether a 1x1 problem has planes of pixels that TMA can load, and that store in pairs. */
 static bool has_planes(const struct conv_problem *p)
 {
-    for (int axis = AXIS_D; axis < AXES; axis++)
-        if (p->window.taps[axis] != 1 || p->window.stride[axis] != 1 || p->window.pad[axis] ||
-            p->x.extent[axis] != p->y.extent[axis])
-            return false;
-    if (!is_planar(&p->x) || !is_planar(&p->y))
+    if (!conv_maps_pixel_to_pixel(p) || !is_planar(&p->x) || !is_planar(&p->y))
         return false;
     struct view x = view_as_one_row(p->x), y = view_as_one_row(p->y), turned = x;
     turned.stride[AXIS_C] = 1;

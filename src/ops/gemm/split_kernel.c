@@ -11,10 +11,9 @@
 #include "base/util.h"
 
 enum {
-    WARP_THREADS = 32,
-    CONSUMER_WARPS = WARPGROUP / WARP_THREADS,
+    CONSUMER_WARPS = WARPGROUP / WARP,
     WARP_ROWS = BLOCK_ROWS / CONSUMER_WARPS,
-    SPLITTERS = WARPGROUP - WARP_THREADS,
+    SPLITTERS = WARPGROUP - WARP,
     SLICES = SPLIT_ROW_BYTES / SLICE_BYTES,
     SLICE_TERMS = SPLIT_FOLD_TERMS / SLICES,
     UNIT_BYTES = 16, /* of a swizzle, a descriptor, or a vector */
@@ -266,7 +265,7 @@ static void set_up(struct split_kernel *k)
 {
     ptx_builder *b = k->b;
     int warps = k->tile->consumers * CONSUMER_WARPS;
-    ptx_if(b, ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0)));
+    ptx_if(b, is_first_thread(b));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "x"));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "w"));
     ring_init(b, &k->s->operand_ring, 1, warps);

@@ -3,47 +3,9 @@
 #include "base/util.h"
 #include "ops/gemm/flat_pixels.h"
 
-bool tma_takes(const struct view *view)
-{
-    int size = ptx_type_size(view->type);
-    for (int axis = 0; axis < AXES; axis++)
-        if (axis != AXIS_C && view->extent[axis] > 1 &&
-            (view->stride[axis] <= 0 || view->stride[axis] * size % 16 ||
-             view->stride[axis] * size >= INT64_C(1) << 40))
-            return false;
-    return view->alignment >= 16 && view_is_contiguous(view, AXIS_C);
-}
-
-ptx_tensor_map_desc map_over(ptx_type type, int rank, int swizzle)
-{
-    ptx_tensor_map_desc map;
-    ptx_tensor_map_desc_init(&map, sizeof map);
-    map.type = type;
-    map.rank = rank;
-    map.swizzle = swizzle;
-    return map;
-}
-
-/* An axis of one element may have any stride, but the encoder still checks it. */
-void map_axis(ptx_tensor_map_desc *map, int axis, int64_t extent, int64_t stride, int box)
-{
-    map->extent[axis] = (uint64_t)extent;
-    map->pitch[axis] = extent > 1 ? (uint64_t)(stride * ptx_type_size(map->type)) : 16;
-    map->box[axis] = (uint32_t)box;
-}
-
-bool maps_pixel_to_pixel(const struct conv_problem *p)
-{
-    for (int axis = AXIS_D; axis < AXES; axis++)
-        if (p->window.taps[axis] != 1 || p->window.stride[axis] != 1 || p->window.pad[axis] ||
-            p->x.extent[axis] != p->y.extent[axis])
-            return false;
-    return true;
-}
-
 static bool is_plain_matrix(const struct conv_problem *p)
 {
-    return maps_pixel_to_pixel(p) && view_flat_stride(&p->x, AXIS_N) > 0;
+    return conv_maps_pixel_to_pixel(p) && view_flat_stride(&p->x, AXIS_N) > 0;
 }
 
 /* The last window's origin, counted from the input's last element. */
@@ -80,13 +42,9 @@ static bool tma_takes_filter_rows(const struct conv_problem *p)
 /* The filter that a turned one was made from. */
 static struct view turned_back(const struct view *w)
 {
-    struct view back = *w;
-    for (int axis = AXIS_N; axis <= AXIS_C; axis++) {
-        back.extent[axis] = w->extent[AXIS_C - axis];
-        back.stride[axis] = w->stride[AXIS_C - axis];
-    }
+    struct view back = view_swapped(*w, AXIS_N, AXIS_C);
     for (int axis = AXIS_D; axis < AXES; axis++)
-        view_select(&back, axis, (struct progression){w->extent[axis] - 1, -1, w->extent[axis]});
+        view_select(&back, axis, backwards(w->extent[axis]));
     return back;
 }
 

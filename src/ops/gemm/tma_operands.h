@@ -8,6 +8,7 @@
 
 #include "ops/conv/problem.h"
 #include "ops/gemm/wgmma_tile.h"
+#include "ops/stage/tensor_map.h"
 
 /* Part of a spec. */
 struct tma_operands {
@@ -42,22 +43,13 @@ ptx_tma_box first_pixel_box(ptx_builder *b, const struct signature *args,
 ptx_tma_box pixel_box_at(ptx_builder *b, const struct tma_operands *operands, ptx_tma_box first,
                          struct reduction_step step);
 
-/* Whether a tensor map can describe this view with the channels innermost. */
-bool tma_takes(const struct view *view);
 bool tma_takes_filter(const struct conv_problem *p);
 
 /* Whether TMA takes the filter as the data gradient sees one that has its channels last: with its
  * outputs adjacent, and its taps running backwards. */
 bool filter_is_turned(const struct conv_problem *p);
 
-/* Whether each output pixel depends on the input pixel in the same place, and on no other. */
-bool maps_pixel_to_pixel(const struct conv_problem *p);
-
 /* Whether padding, stride and dilation allow step_tma_pixels. */
 bool tma_takes_window(const struct conv_problem *p);
-
-/* A map of `rank` axes over a view's elements, to be completed with map_axis. */
-ptx_tensor_map_desc map_over(ptx_type type, int rank, int swizzle);
-void map_axis(ptx_tensor_map_desc *map, int axis, int64_t extent, int64_t stride, int box);
 
 #endif

@@ -143,8 +143,7 @@ static void list_columns(const struct packed_problem *packed, struct wgmma_confi
         if (!tile->channels_on_rows)
             tile->columns = (int32_t)round_up(ceil_div(outputs, count), count == 1 ? 8 : 32);
         else if (choices->specialize && c.splits > 1)
-            tile->columns =
-                (int32_t)round_up(ceil_div(conv_pixels(p), ceil_div(conv_pixels(p), ladder[i])), 8);
+            tile->columns = (int32_t)round_up(even_part(conv_pixels(p), ladder[i]), 8);
         else if (choices->specialize)
             tile->columns = columns_for_waves(p, *tile, conv_pixels(p), choices->target->sm_count);
         bool ragged_rows = !tile->channels_on_rows && c.splits == 1 && tile->columns % BLOCK_ROWS;

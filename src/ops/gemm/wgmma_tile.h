@@ -3,10 +3,12 @@
 #ifndef PTXGEN_OPS_GEMM_WGMMA_TILE_H
 #define PTXGEN_OPS_GEMM_WGMMA_TILE_H
 
+#include "ops/plan/machine.h"
+
 #include <ptxgen/tensor_core.h>
 
 enum {
-    WARPGROUP = 128,
+    WARPGROUP = 4 * WARP,
     BLOCK_ROWS = 64,  /* of one wgmma */
     SLICE_BYTES = 32, /* of the reduction, in one wgmma */
     SWIZZLE_PERIOD = 1024,
@@ -56,7 +58,7 @@ static inline int tile_sums(const struct wgmma_tile *tile)
 /* The consumers, and one warp that loads. */
 static inline int wgmma_threads(const struct wgmma_tile *tile)
 {
-    return tile->consumers * WARPGROUP + 32;
+    return tile->consumers * WARPGROUP + WARP;
 }
 
 /* Which tile of the output a block is working on. */

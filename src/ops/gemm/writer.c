@@ -2,7 +2,7 @@
 #include "ops/gemm/writer_parts.h"
 
 #include "base/util.h"
-#include "ops/gemm/tma_operands.h"
+#include "ops/stage/tensor_map.h"
 
 static bool has_aligned_channels(const struct conv_problem *p)
 {
@@ -11,12 +11,7 @@ static bool has_aligned_channels(const struct conv_problem *p)
 
 bool can_drain_planes(const struct conv_problem *p)
 {
-    struct view turned = p->y;
-    turned.extent[AXIS_C] = p->y.extent[AXIS_W];
-    turned.stride[AXIS_C] = p->y.stride[AXIS_W];
-    turned.extent[AXIS_W] = p->y.extent[AXIS_C];
-    turned.stride[AXIS_W] = p->y.stride[AXIS_C];
-    return p->y.rank == 1 && p->y.stride[AXIS_W] == 1 && tma_takes(&turned);
+    return p->y.rank == 1 && p->y.stride[AXIS_W] == 1 && tma_takes_rows(&p->y);
 }
 
 static enum drain drain_for(const struct conv_problem *p, const struct wgmma_tile *tile,
@@ -48,7 +43,7 @@ static int32_t swizzled_row_bytes(const struct conv_problem *p, const struct wgm
 struct writer writer_of(const struct conv_problem *p, const struct wgmma_tile *tile,
                         const struct flat_pixels *flat, bool whole_rows)
 {
-    int64_t balanced = round_up(ceil_div(tile->columns, ceil_div(tile->columns, BLOCK_ROWS)), 8);
+    int64_t balanced = round_up(even_part(tile->columns, BLOCK_ROWS), 8);
     bool pairs = view_vector(&p->y, AXIS_W) > 1 && (flat->pitch | flat->strip_width) % 2 == 0;
     struct writer writer = {
         .epilogue = p->epilogue,

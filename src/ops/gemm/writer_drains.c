@@ -75,7 +75,7 @@ static struct share share_of(const struct writer_state *w)
     if (w->writer->drain == DRAIN_PIXELS)
         return (struct share){pixels,
                               2,
-                              32 * pixels,
+                              WARP * pixels,
                               pixels,
                               1,
                               ptx_mul(b, lane, ptx_int(pixels)),

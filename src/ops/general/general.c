@@ -209,17 +209,17 @@ static void sum_backward(struct general_kernel *k)
 static void add_across_team(struct general_kernel *k, ptx_val *sum)
 {
     ptx_builder *b = k->b;
-    ptx_ptr parts = ptx_shared(b, "warp_sums", k->s->sum, TEAM / 32);
-    for (int apart = 16; apart; apart /= 2)
+    ptx_ptr parts = ptx_shared(b, "warp_sums", k->s->sum, TEAM / WARP);
+    for (int apart = WARP / 2; apart; apart /= 2)
         *sum = ptx_add(b, *sum, ptx_shuffle(b, PTX_SHUFFLE_XOR, *sum, ptx_int(apart)));
     ptx_barrier(b);
     ptx_store_if(b, ptx_eq(b, ptx_lane_id(b), ptx_int(0)), ptx_at(b, parts, ptx_warp_index(b)),
                  *sum);
     ptx_barrier(b);
     *sum = ptx_load(b, parts);
-    for (int warp = 1; warp < TEAM / 32; warp++)
+    for (int warp = 1; warp < TEAM / WARP; warp++)
         *sum = ptx_add(b, *sum, ptx_load(b, ptx_at(b, parts, ptx_int(warp))));
-    k->valid[0] = ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0));
+    k->valid[0] = is_first_thread(b);
 }
 
 static void write_outputs(struct general_kernel *k)
@@ -334,10 +334,7 @@ static void describe(const void *config, char *text, size_t size)
 static void step_backward_tensors(struct step *step, const struct conv_problem *p, int channels)
 {
     struct conv_problem reversed = reversed_problem(p);
-    for (int axis = AXIS_N; axis <= AXIS_C; axis++) {
-        reversed.w.extent[axis] = p->w.extent[AXIS_C - axis];
-        reversed.w.stride[axis] = p->w.stride[AXIS_C - axis];
-    }
+    reversed.w = view_swapped(p->w, AXIS_N, AXIS_C);
     step_conv_tensors(step, &reversed, (int32_t[AXES]){[AXIS_C] = channels});
     step_copies(step, p);
 }
@@ -356,7 +353,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
         .pad_mode = p->pad_mode,
         .channels = ((const struct general_config *)config)->channels,
         .team = ((const struct general_config *)config)->team,
-        .unroll = inputs <= 4 ? inputs : (int32_t)min64(inputs & -inputs, 4),
+        .unroll = inputs <= 4 ? inputs : (int32_t)min64(lowest_bit(inputs), 4),
         .groups = (int32_t)p->groups,
         .group_inputs = inputs,
         .group_outputs = (int32_t)sums_of(p).outputs,

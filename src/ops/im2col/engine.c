@@ -16,11 +16,6 @@ struct im2col_config {
     int64_t length; /* of a chunk along it */
 };
 
-static int64_t image_pixels(const struct conv_problem *p)
-{
-    return conv_pixels(p) / p->y.extent[AXIS_N];
-}
-
 static int64_t line_bytes(const struct conv_problem *p)
 {
     return p->groups * unfolded_terms(p) * ptx_type_size(p->x.type);
@@ -29,12 +24,12 @@ static int64_t line_bytes(const struct conv_problem *p)
 /* Bytes of the workspace for each step along the axis that is cut. */
 static int64_t unit_bytes(const struct conv_problem *p, int64_t axis)
 {
-    return line_bytes(p) * (axis == AXIS_N ? image_pixels(p) : p->y.extent[AXIS_N]);
+    return line_bytes(p) * (axis == AXIS_N ? view_image_pixels(&p->y) : p->y.extent[AXIS_N]);
 }
 
 static int64_t whole_length(const struct conv_problem *p, int64_t axis)
 {
-    return axis == AXIS_N ? p->y.extent[AXIS_N] : image_pixels(p);
+    return axis == AXIS_N ? p->y.extent[AXIS_N] : view_image_pixels(&p->y);
 }
 
 /* 0 if the filter already is a matrix of whole vectors, with its terms in the right order. */
@@ -73,7 +68,7 @@ static struct view output_chunk(const struct conv_problem *p, const struct chunk
     y.place.offset += chunks->first * unit;
     y.place.advance = chunks->count > 1 ? chunks->length * unit : 0;
     int64_t bits = y.alignment | chunks->first * unit | y.place.advance;
-    y.alignment = (int)(bits & -bits);
+    y.alignment = (int)lowest_bit(bits);
     return y;
 }
 
@@ -104,7 +99,7 @@ static struct conv_problem chunk_product(const struct conv_problem *p, const str
 static void append_chunks(const struct conv_problem *p, const struct chunks *chunks,
                           const struct buffers *buffers, struct recipe *recipe)
 {
-    int64_t pixels = image_pixels(p), unit = chunks->axis == AXIS_N ? pixels : 1;
+    int64_t pixels = view_image_pixels(&p->y), unit = chunks->axis == AXIS_N ? pixels : 1;
     struct line_range range = {
         .first = chunks->first * unit,
         .runs = chunks->axis == AXIS_N ? 1 : p->y.extent[AXIS_N],

@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-enum { THREADS = 256, THREAD_LINES = 4, STORE_BYTES = 16, MOST_LOADS = 8, SECTOR_LINES = 16 };
+enum { THREADS = 256, THREAD_LINES = 4, MOST_LOADS = 8, SECTOR_LINES = 16 };
 
 struct unfold_spec {
     struct matrix_form form;
@@ -70,7 +70,7 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
 
 int64_t unfolded_terms(const struct conv_problem *p)
 {
-    return round_up(conv_terms(p), STORE_BYTES / ptx_type_size(p->x.type));
+    return round_up(conv_terms(p), VECTOR_BYTES / ptx_type_size(p->x.type));
 }
 
 struct step *append_unfold(struct recipe *recipe, const struct conv_problem *p,
@@ -81,7 +81,7 @@ struct step *append_unfold(struct recipe *recipe, const struct conv_problem *p,
     ungrouped.groups = 1;
     bool is_filter = source == MATRIX_FILTER;
     struct matrix_view m = is_filter ? filter_matrix(&ungrouped) : input_matrix(p);
-    int width = STORE_BYTES / ptx_type_size(p->x.type);
+    int width = VECTOR_BYTES / ptx_type_size(p->x.type);
     struct unfold_spec s = {
         .form = m.form,
         .groups = is_filter ? 1 : (int32_t)p->groups,

@@ -33,10 +33,7 @@ static bool is_dense(const struct view *view, ptx_layout layout)
 {
     struct view dense = *view;
     view_make_dense(&dense, layout);
-    for (int axis = 0; axis < AXES; axis++)
-        if (view->extent[axis] > 1 && view->stride[axis] != dense.stride[axis])
-            return false;
-    return true;
+    return view_has_strides_of(view, &dense);
 }
 
 static int count_dense(const struct profile *profile, ptx_layout layout)

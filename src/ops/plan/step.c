@@ -123,6 +123,11 @@ void step_size(struct step *step, const char *name, ptx_type type, int64_t value
     add_integer(step, name, "", type, value, step->specialize);
 }
 
+void step_integer(struct step *step, const char *name, ptx_type type, int64_t value, bool is_fixed)
+{
+    add_integer(step, name, "", type, value, is_fixed || step->specialize);
+}
+
 void step_counter(struct step *step, const char *name, ptx_type type, int64_t first,
                   int64_t advance)
 {
@@ -215,6 +220,21 @@ ptx_val split_by_arg(ptx_builder *b, ptx_val *index, const struct signature *arg
 ptx_ptr shared_bytes(ptx_builder *b, int offset)
 {
     return ptx_at(b, ptx_shared_dynamic(b, PTX_U8), ptx_int(offset));
+}
+
+ptx_val is_first_thread(ptx_builder *b)
+{
+    return ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0));
+}
+
+ptx_val lane_digit(ptx_builder *b, int unit, int count)
+{
+    return ptx_rem(b, ptx_div(b, ptx_thread_id(b, 0), ptx_int(unit)), ptx_int(count));
+}
+
+ptx_val real_constant(ptx_type type, double value)
+{
+    return type == PTX_F64 ? ptx_f64(value) : ptx_f32((float)value);
 }
 
 /* The next kernel is let in only after the wait, so at most two are ever resident together. */

@@ -10,6 +10,8 @@
 #ifndef PTXGEN_OPS_PLAN_STEP_H
 #define PTXGEN_OPS_PLAN_STEP_H
 
+#include "ops/plan/machine.h"
+
 #include <ptxgen/builder.h>
 #include <ptxgen/plan.h>
 
@@ -117,6 +119,9 @@ void step_tensor_map(struct step *step, const char *name, const ptx_tensor_map_d
 void step_constant(struct step *step, const char *name, ptx_type type, int64_t value);
 void step_size(struct step *step, const char *name, ptx_type type, int64_t value);
 
+/* The first if it `is_fixed`, and else the second. */
+void step_integer(struct step *step, const char *name, ptx_type type, int64_t value, bool is_fixed);
+
 /* An integer that grows with each repeat of the step. */
 void step_counter(struct step *step, const char *name, ptx_type type, int64_t first,
                   int64_t advance);
@@ -139,6 +144,14 @@ ptx_val split_by_arg(ptx_builder *b, ptx_val *index, const struct signature *arg
 
 /* A place in dynamic shared memory. */
 ptx_ptr shared_bytes(ptx_builder *b, int offset);
+
+ptx_val is_first_thread(ptx_builder *b);
+
+/* The thread's number / unit % count. */
+ptx_val lane_digit(ptx_builder *b, int unit, int count);
+
+/* A constant of type f32 or f64. */
+ptx_val real_constant(ptx_type type, double value);
 
 /* Must come before the first access to global memory. From sm_90 on, a kernel is launched while
  * the one ahead of it still runs, which hides its launch and set-up. */

@@ -5,18 +5,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+const char *const tile_counts[AXES] = {"tiles_n", "tiles_c", "tiles_d", "tiles_h", "tiles_w"};
+
 void view_make_dense(struct view *view, ptx_layout layout)
 {
-    static const int inner_first[2][AXES] = {
-        [PTX_NCHW] = {AXIS_W, AXIS_H, AXIS_D, AXIS_C, AXIS_N},
-        [PTX_NHWC] = {AXIS_C, AXIS_W, AXIS_H, AXIS_D, AXIS_N},
-    };
     int64_t stride = 1;
-    for (int i = 0; i < AXES; i++) {
-        int axis = inner_first[layout][i];
+    for (int level = 0; level < AXES; level++) {
+        int axis = axis_at_level(layout == PTX_NHWC, level);
         view->stride[axis] = has_axis(view->rank, axis) ? stride : 0;
         stride *= view->extent[axis];
     }
+}
+
+struct view view_in_workspace(ptx_type type, int64_t images, int64_t channels, int64_t pixels,
+                              ptx_layout layout)
+{
+    struct view view = {
+        {ROLE_WORKSPACE}, type, 1, WORKSPACE_ALIGNMENT, {images, channels, 1, 1, pixels}};
+    view_make_dense(&view, layout);
+    return view;
 }
 
 int64_t view_elements(const struct view *view)
@@ -32,6 +39,11 @@ int64_t view_bytes(const struct view *view)
     return view_elements(view) * ptx_type_size(view->type);
 }
 
+int64_t view_image_pixels(const struct view *view)
+{
+    return view->extent[AXIS_D] * view->extent[AXIS_H] * view->extent[AXIS_W];
+}
+
 ptx_dims view_spatial_size(const struct view *view)
 {
     ptx_dims size = {.rank = view->rank};
@@ -45,17 +57,26 @@ bool view_is_contiguous(const struct view *view, int axis)
     return view->stride[axis] == 1 || view->extent[axis] == 1;
 }
 
+bool view_has_strides_of(const struct view *view, const struct view *other)
+{
+    for (int axis = 0; axis < AXES; axis++)
+        if (view->extent[axis] > 1 && view->stride[axis] != other->stride[axis])
+            return false;
+    return true;
+}
+
 int view_vector(const struct view *view, int axis)
 {
     if (!view_is_contiguous(view, axis))
         return 1;
-    int64_t bits = min64(view->alignment, 16) / ptx_type_size(view->type) | view->extent[axis];
+    int64_t bits =
+        min64(view->alignment, VECTOR_BYTES) / ptx_type_size(view->type) | view->extent[axis];
     if (axis == AXIS_W && view->widest_row_access)
         bits |= max64(view->widest_row_access / ptx_type_size(view->type), 1);
     for (int other = 0; other < AXES; other++)
         if (other != axis && view->extent[other] > 1)
             bits |= view->stride[other];
-    return (int)(bits & -bits);
+    return (int)lowest_bit(bits);
 }
 
 int64_t view_flat_stride(const struct view *view, int first)
@@ -81,23 +102,29 @@ void view_select(struct view *view, int axis, struct progression taken)
     view->stride[axis] *= taken.count > 1 ? taken.step : 1;
 }
 
+struct view view_swapped(struct view view, int axis, int other)
+{
+    struct view swapped = view;
+    swapped.extent[axis] = view.extent[other];
+    swapped.stride[axis] = view.stride[other];
+    swapped.extent[other] = view.extent[axis];
+    swapped.stride[other] = view.stride[axis];
+    return swapped;
+}
+
 struct view view_as_one_row(struct view view)
 {
     view.stride[AXIS_W] = view_flat_stride(&view, AXIS_D);
-    view.extent[AXIS_W] *= view.extent[AXIS_D] * view.extent[AXIS_H];
+    view.extent[AXIS_W] = view_image_pixels(&view);
     view.extent[AXIS_D] = view.extent[AXIS_H] = view.rank = 1;
     view.stride[AXIS_D] = view.stride[AXIS_H] = 0;
     return view;
 }
 
-struct field_name {
-    char text[24];
-};
-
-static struct field_name field(const char *tensor, const char *what, int axis)
+struct argument_name axis_argument(const char *owner, const char *what, int axis)
 {
-    struct field_name name;
-    snprintf(name.text, sizeof name.text, "%s_%s%c", tensor, what, "ncdhw"[axis]);
+    struct argument_name name;
+    snprintf(name.text, sizeof name.text, "%s_%s%c", owner, what, "ncdhw"[axis]);
     return name;
 }
 
@@ -116,10 +143,10 @@ static void add_tensor(struct step *step, const char *name, const struct view *v
     for (int axis = 0; axis < AXES; axis++) {
         bool known = fixed || !has_axis(view->rank, axis);
         bool inner = view->stride[axis] == 1 || (axis == AXIS_W && view->stride[AXIS_C] == 1);
-        (known || axis == AXIS_C ? step_constant : step_size)(step, field(name, "", axis).text,
-                                                              PTX_U32, view->extent[axis]);
-        (known || inner || !view->stride[axis] ? step_constant : step_size)(
-            step, field(name, "stride_", axis).text, offsets, view->stride[axis]);
+        step_integer(step, axis_argument(name, "", axis).text, PTX_U32, view->extent[axis],
+                     known || axis == AXIS_C);
+        step_integer(step, axis_argument(name, "stride_", axis).text, offsets, view->stride[axis],
+                     known || inner || !view->stride[axis]);
     }
 }
 
@@ -148,8 +175,8 @@ struct tensor arg_tensor(ptx_builder *b, const struct signature *args, const cha
 {
     struct tensor t = {.base = arg_buffer(b, args, name)};
     for (int axis = 0; axis < AXES; axis++) {
-        t.extent[axis] = arg_value(b, args, field(name, "", axis).text);
-        t.stride[axis] = arg_value(b, args, field(name, "stride_", axis).text);
+        t.extent[axis] = arg_value(b, args, axis_argument(name, "", axis).text);
+        t.stride[axis] = arg_value(b, args, axis_argument(name, "stride_", axis).text);
     }
     return t;
 }

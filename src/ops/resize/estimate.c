@@ -2,14 +2,14 @@
  * The numbers here and in the engines' counts are fitted to Hopper. */
 #include "ops/resize/engine.h"
 
-enum { LINE_BYTES = 128, WAIT_CLOCKS = 500 };
+enum { WAIT_CLOCKS = 500 };
 enum { LEAST_WARP_CLOCKS = 64 }; /* blocks start no faster */
 #define ISSUES_PER_CLOCK 3.7
 #define CLOCKS_PER_LINE  1.25
 
 double resize_estimate_us(const struct resize_work *work, const ptx_target *target)
 {
-    double warps = work->threads / 32 / target->sm_count;
+    double warps = work->threads / WARP / target->sm_count;
     double lines = 1 + 31 * (work->load_spacing < LINE_BYTES ? work->load_spacing / LINE_BYTES : 1);
     double issue = work->instructions / ISSUES_PER_CLOCK;
     double clocks = warps * overlapped(issue > LEAST_WARP_CLOCKS ? issue : LEAST_WARP_CLOCKS,

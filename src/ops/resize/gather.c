@@ -180,7 +180,7 @@ static void sum_range(struct gather_kernel *k, int axis, ptx_ptr from, struct bu
     ptx_var totals[GATHER_MAX_CHANNELS] = {0};
     for (int c = 0; c < k->s->channels; c++)
         totals[c] = ptx_var_new(b, ptx_zero(k->s->filter.sum));
-    ptx_val index, weight = filter_constant(&k->s->filter, 1);
+    ptx_val index, weight = real_constant(k->s->filter.sum, 1);
     ptx_for(b, &index, k->box[axis].first, k->box[axis].end,
             ptx_int(axis == AXIS_W ? k->s->chunk : 1));
     if (axis == AXIS_W)

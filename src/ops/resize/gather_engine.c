@@ -26,11 +26,6 @@ static int32_t lanes_of(const struct view *view, int channels)
     return (int32_t)min64(view_vector(view, AXIS_C), channels);
 }
 
-static bool has_channels_last(const struct resize_problem *p)
-{
-    return p->y.extent[AXIS_C] > 1 && p->y.stride[AXIS_C] == 1;
-}
-
 static double rounded_up(double count, int multiple)
 {
     return (double)round_up((int64_t)(count + 0.9), multiple);
@@ -44,7 +39,8 @@ static double estimate_us(const struct resize_problem *p, const struct gather_co
     double columns = rounded_up(resize_axis_terms(p, AXIS_W), (int)max64(c->chunk, 1));
     double turns = c->chunk ? rows * columns / c->chunk : 0, weight = 10.0 * p->filter.taps[AXIS_W];
     double step = (double)p->x.extent[AXIS_W] / (double)max64(p->y.extent[AXIS_W], 1);
-    double spacing = (has_channels_last(p) ? c->channels : step) * ptx_type_size(p->x.type);
+    double spacing =
+        (view_has_channels_last(&p->y) ? c->channels : step) * ptx_type_size(p->x.type);
     double crowding = 1 + (c->chunk ? spacing * loads / CROWDED_BYTES : 0);
     struct resize_work work = {
         .threads = (double)count_items(p, c->channels),
@@ -86,7 +82,7 @@ static const char *list(const struct resize_problem *p, struct choices *choices)
 {
     int64_t all = max64(p->y.extent[AXIS_C], 1);
     int64_t most = min64(all, GATHER_MAX_CHANNELS);
-    if (has_channels_last(p) && all > GATHER_MAX_CHANNELS)
+    if (view_has_channels_last(&p->y) && all > GATHER_MAX_CHANNELS)
         most = view_vector(&p->y, AXIS_C);
     for (int channels = 1; channels <= most; channels++)
         if (channels == most ||
@@ -119,7 +115,7 @@ static void append(const struct resize_problem *problem, const void *config, str
         .ragged = p.y.extent[AXIS_C] % channels != 0,
         .load_lanes = lanes_of(&p.x, channels),
         .store_lanes = lanes_of(&p.y, channels),
-        .channels_last = has_channels_last(&p),
+        .channels_last = view_has_channels_last(&p.y),
         .chunk = c->chunk,
     };
     struct step *step =

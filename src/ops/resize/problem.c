@@ -250,10 +250,9 @@ double resize_bytes(const struct resize_problem *p)
 
 struct resize_name resize_name(const struct resize_problem *p, const char *family)
 {
-    bool channels_last = p->y.stride[AXIS_C] == 1 && p->y.extent[AXIS_C] > 1;
     struct resize_name name;
     snprintf(name.text, sizeof name.text, "resize_%s_%s_%s_%s%s", ptx_resize_mode_name(p->mode),
-             ptx_type_name(p->y.type), channels_last ? "nhwc" : "nchw", family,
+             ptx_type_name(p->y.type), view_has_channels_last(&p->y) ? "nhwc" : "nchw", family,
              p->gradient ? "_gradient" : "");
     return name;
 }

@@ -11,8 +11,6 @@
 
 static const struct resize_engine *const engines[] = {&resize_strip_engine, &resize_gather_engine};
 
-#define NAME_AT(names, index) ((index) >= 0 && (index) < COUNT_OF(names) ? (names)[index] : NULL)
-
 const char *ptx_resize_mode_name(int mode)
 {
     static const char *const names[] = {"nearest", "linear", "cubic"};

@@ -2,17 +2,9 @@
 
 #include "base/util.h"
 
-#include <stdio.h>
-
-struct axis_name {
-    char text[24];
-};
-
-static struct axis_name named(const char *what, int axis)
+static struct argument_name named(const char *what, int axis)
 {
-    struct axis_name name;
-    snprintf(name.text, sizeof name.text, "%s_%c", what, "ncdhw"[axis]);
-    return name;
+    return axis_argument(what, "", axis);
 }
 
 /* ---- On the host ---- */
@@ -26,17 +18,12 @@ struct fixed {
 /* Long division, rounded up. The denominator is below 2^32. */
 static struct fixed fixed_of(int64_t numerator, int64_t denominator)
 {
-    int64_t whole = numerator / denominator - (numerator % denominator < 0);
+    int64_t whole = floor_div(numerator, denominator);
     uint64_t rest = (uint64_t)(numerator - whole * denominator), divisor = (uint64_t)denominator;
     uint64_t middle = (rest << 32) / divisor;
     rest = (rest << 32) % divisor;
     return (struct fixed){whole * (INT64_C(1) << 32) + (int64_t)middle,
                           (uint32_t)(((rest << 32) + divisor - 1) / divisor)};
-}
-
-ptx_val filter_constant(const struct filter *filter, double value)
-{
-    return filter->sum == PTX_F64 ? ptx_f64(value) : ptx_f32((float)value);
 }
 
 static void step_real(struct step *step, const char *what, int axis, ptx_val constant)
@@ -61,7 +48,7 @@ static void step_widening(struct step *step, const struct resize_problem *p, int
     int64_t reach = ceil_div(max64(line->slope, line->denominator) * (p->filter.taps[axis] / 2),
                              line->denominator);
     step_size(step, named("reach", axis).text, PTX_S32, min64(reach, INT32_MAX - 1));
-    step_real(step, "narrowing", axis, filter_constant(&p->filter, 1 / resize_widening(p, axis)));
+    step_real(step, "narrowing", axis, real_constant(p->filter.sum, 1 / resize_widening(p, axis)));
 }
 
 /* Roughly the inverse of the line, rounding up. find_readers starts from there. */
@@ -103,7 +90,7 @@ static ptx_val argument(const struct sampler *s, const char *what)
 
 static ptx_val real(const struct sampler *s, double value)
 {
-    return filter_constant(s->filter, value);
+    return real_constant(s->filter->sum, value);
 }
 
 static ptx_val upper_half(ptx_builder *b, ptx_val x)

@@ -16,9 +16,6 @@ enum { MAX_FILTER_TAPS = 4 };
 /* Hands a step the lines of the axes that the filter resamples. */
 void step_samplers(struct step *step, const struct resize_problem *p);
 
-/* A number in the type of the sums. */
-ptx_val filter_constant(const struct filter *filter, double value);
-
 struct sampler {
     ptx_builder *b;
     const struct signature *args;

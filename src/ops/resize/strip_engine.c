@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { THREADS = 128, VECTOR_BYTES = 16, FEWEST_STAGES = 3, FREE_STAGED_ROWS = 8 };
+enum { THREADS = 128, FEWEST_STAGES = 3, FREE_STAGED_ROWS = 8 };
 
 struct strip_config {
     int32_t height; /* of a band */
@@ -26,7 +26,7 @@ struct strips {
 
 static bool has_channels_in_rows(const struct view *y)
 {
-    return y->extent[AXIS_C] > 1 && y->stride[AXIS_C] == 1 &&
+    return view_has_channels_last(y) &&
            (y->stride[AXIS_W] == y->extent[AXIS_C] || y->extent[AXIS_W] == 1);
 }
 
@@ -77,9 +77,9 @@ static bool can_stage(const struct view *rows)
 static int64_t strips_in_stage(int64_t width)
 {
     int64_t best = 1;
-    for (int64_t batch = 2; batch * width <= 2 * THREADS + 32; batch++)
-        if (best * width < THREADS - 32 ||
-            batch * round_up(best * width, 32) > best * round_up(batch * width, 32))
+    for (int64_t batch = 2; batch * width <= 2 * THREADS + WARP; batch++)
+        if (best * width < THREADS - WARP ||
+            batch * round_up(best * width, WARP) > best * round_up(batch * width, WARP))
             best = batch;
     return best;
 }
@@ -87,7 +87,7 @@ static int64_t strips_in_stage(int64_t width)
 static void shape_launch(struct strips *s, const struct strip_config *c)
 {
     s->batch = c->staged ? strips_in_stage(s->width) : 0;
-    s->threads = c->staged ? round_up(s->batch * s->width, 32) : THREADS;
+    s->threads = c->staged ? round_up(s->batch * s->width, WARP) : THREADS;
     s->blocks = c->staged ? ceil_div(s->count, s->batch) : ceil_div(s->count * s->width, THREADS);
     if (c->staged)
         s->shared_bytes =
@@ -116,7 +116,7 @@ static double input_rows(const struct strips *s)
 static bool bands_diverge(const struct strips *s, int height)
 {
     const struct line *line = &s->p.line[AXIS_H];
-    return s->width < 32 && s->spec.filter.taps[AXIS_H] > 1 && s->bands > 1 &&
+    return s->width < WARP && s->spec.filter.taps[AXIS_H] > 1 && s->bands > 1 &&
            line->slope * height % line->denominator;
 }
 

@@ -30,9 +30,7 @@ int box_vector_axis(const struct view *view);
 /* The axes in the order of a dense tensor of that layout, innermost first. */
 static inline int box_copy_axis(const struct box *box, int level)
 {
-    static const int orders[2][AXES] = {{AXIS_W, AXIS_H, AXIS_D, AXIS_C, AXIS_N},
-                                        {AXIS_C, AXIS_W, AXIS_H, AXIS_D, AXIS_N}};
-    return orders[box->vector_axis == AXIS_C][level];
+    return axis_at_level(box->vector_axis == AXIS_C, level);
 }
 
 /* A box with no padding, copied in vectors of `vector` elements. Its origins along the vector axis

@@ -193,10 +193,11 @@ void box_store(ptx_builder *b, const struct box *box, const struct tensor *to,
 
 void clear_shared(ptx_builder *b, int bytes, int threads)
 {
-    ptx_val own = ptx_mul(b, ptx_thread_id(b, 0), ptx_int(16));
-    for (int done = 0; done < bytes; done += 16 * threads) {
-        ptx_val inside =
-            done + 16 * threads <= bytes ? ptx_bool(true) : ptx_lt(b, own, ptx_int(bytes - done));
+    ptx_val own = ptx_mul(b, ptx_thread_id(b, 0), ptx_int(VECTOR_BYTES));
+    for (int done = 0; done < bytes; done += VECTOR_BYTES * threads) {
+        ptx_val inside = done + VECTOR_BYTES * threads <= bytes
+                             ? ptx_bool(true)
+                             : ptx_lt(b, own, ptx_int(bytes - done));
         ptx_store_if(b, inside, ptx_as(ptx_at(b, shared_bytes(b, done), own), PTX_U32),
                      ptx_zero(ptx_vec(PTX_U32, 4)));
     }

@@ -2,13 +2,13 @@
 #include "base/util.h"
 #include "ops/stage/box.h"
 
-enum { ROW_ALIGNMENT = 16, BANK_BYTES = 128, PADDINGS = BANK_BYTES / ROW_ALIGNMENT };
+enum { ROW_ALIGNMENT = 16, PADDINGS = BANK_ROW_BYTES / ROW_ALIGNMENT };
 
 static const int inner_first[AXES] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N, AXIS_C};
 
 int box_vector_axis(const struct view *view)
 {
-    return view->stride[AXIS_C] == 1 && view->extent[AXIS_C] > 1 ? AXIS_C : AXIS_W;
+    return view_has_channels_last(view) ? AXIS_C : AXIS_W;
 }
 
 /* Sets the pitches from nesting level `from` outwards, with `padding` bytes at that level. */
@@ -37,7 +37,8 @@ struct box box_of(const struct view *view, const int32_t extent[AXES], int vecto
         box.unit[AXIS_W] = size == 2 ? 2 : 1;
         int64_t vectors = ceil_div(extent[AXIS_C], vector);
         box.skew =
-            (int32_t)(round_up(ceil_div(BANK_BYTES, vectors), ROW_ALIGNMENT) % BANK_BYTES) / size;
+            (int32_t)(round_up(ceil_div(BANK_ROW_BYTES, vectors), ROW_ALIGNMENT) % BANK_ROW_BYTES) /
+            size;
     }
     set_pitches(&box, 1, 0);
     return box;
@@ -111,9 +112,9 @@ void box_assign_threads(struct box *box, const int32_t span[AXES], int threads)
 static double count_conflicts(const struct box *box, const struct box_access *access, int last)
 {
     int size = ptx_type_size(box->type), width = (int)max64(access->bytes, 4);
-    int group = BANK_BYTES / width, turns = 0, groups = 0, worst = 0;
-    int digit[AXES] = {0}, uses[32] = {0}, level = 0, previous = -1;
-    for (int lane = 0; lane < 32 && level <= last; lane++) {
+    int group = BANK_ROW_BYTES / width, turns = 0, groups = 0, worst = 0;
+    int digit[AXES] = {0}, uses[BANKS] = {0}, level = 0, previous = -1;
+    for (int lane = 0; lane < WARP && level <= last; lane++) {
         int offset = 0;
         for (int axis = 0; axis < AXES; axis++)
             offset += digit[axis] * access->step[axis] * box->pitch[axis];
@@ -139,7 +140,8 @@ static double count_conflicts(const struct box *box, const struct box_access *ac
 double box_pad(struct box *box, const struct box_access *access)
 {
     int cells = access->count[AXIS_W];
-    for (int level = 1; level < AXES && cells < 32; cells *= access->count[inner_first[level++]]) {
+    for (int level = 1; level < AXES && cells < WARP;
+         cells *= access->count[inner_first[level++]]) {
         int best = 0;
         double least = 1e9;
         for (int i = 0; i < PADDINGS && access->count[inner_first[level]] > 1 && least > 1; i++) {

@@ -6,7 +6,6 @@
 enum {
     VECTOR = 8, /* elements */
     SHORTEST_ROW = 4 * VECTOR,
-    BANKS = 32,
 };
 
 static const int inner_first[AXES] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N, AXIS_C};

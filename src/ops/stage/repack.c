@@ -2,7 +2,6 @@
 #include "ops/stage/repack.h"
 
 #include "base/util.h"
-#include "ops/plan/choice.h"
 #include "ops/stage/box.h"
 
 #include <stdio.h>
@@ -13,11 +12,9 @@ struct repack_spec {
     struct box from, to; /* the same cells */
 };
 
-static const char *const divisors[AXES] = {"tiles_n", "tiles_c", "tiles_d", "tiles_h", "tiles_w"};
-
 static int64_t padded_channels(const struct view *view)
 {
-    return round_up(view->extent[AXIS_C], 16 / ptx_type_size(view->type));
+    return round_up(view->extent[AXIS_C], VECTOR_BYTES / ptx_type_size(view->type));
 }
 
 struct view repacked(const struct view *view)
@@ -49,7 +46,7 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
     ptx_launch_bounds(b, THREADS, 1);
     for (int level = 0; level < AXES; level++) {
         int axis = box_copy_axis(&s->to, level);
-        ptx_val tile = axis == AXIS_N ? block : split_by_arg(b, &block, args, divisors[axis]);
+        ptx_val tile = axis == AXIS_N ? block : split_by_arg(b, &block, args, tile_counts[axis]);
         origin[axis] = ptx_mul(b, tile, ptx_int(s->to.extent[axis]));
     }
     box_load(b, &s->from, &from, origin);
@@ -98,7 +95,7 @@ void append_repack(struct recipe *recipe, struct view *view)
         overhang[axis] = 2 * (int64_t)spec.to.extent[axis];
         blocks *= tiles;
         if (axis != AXIS_N)
-            step_axis_divisor(step, divisors[axis], to.rank, axis, tiles);
+            step_axis_divisor(step, tile_counts[axis], to.rank, axis, tiles);
     }
     step->prepares_filter = from.place.role == ROLE_W;
     step_tensor(step, "from", &from, false, overhang);

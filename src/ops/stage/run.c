@@ -4,8 +4,6 @@
 
 #include <ptxgen/tensor_core.h>
 
-enum { VECTOR_BYTES = 16 };
-
 int64_t run_bytes(ptx_type type, int64_t elements)
 {
     return round_up(elements * ptx_type_size(type), VECTOR_BYTES) + VECTOR_BYTES;
@@ -56,11 +54,6 @@ static void copy_ends(ptx_builder *b, const struct parts *parts, ptx_ptr to, ptx
     ptx_val value =
         ptx_load_or(b, parts->has_end, ptx_at(b, from, parts->end), ptx_zero(from.element));
     ptx_store_if(b, parts->has_end, ptx_at(b, to, parts->end), value);
-}
-
-static ptx_val is_first_thread(ptx_builder *b)
-{
-    return ptx_eq(b, ptx_thread_id(b, 0), ptx_int(0));
 }
 
 void run_load(ptx_builder *b, const struct run *run, ptx_ptr barrier)

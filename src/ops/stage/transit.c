@@ -3,13 +3,12 @@
 #include "ops/stage/transit.h"
 
 #include "base/util.h"
-#include "ops/gemm/tma_operands.h"
+#include "ops/stage/tensor_map.h"
 
 #include <ptxgen/tensor_core.h>
 
 enum {
-    ROW_BYTES = 16, /* of a matrix */
-    LINE_BYTES = 128,
+    ROW_BYTES = 16,       /* of a matrix */
     MAX_PIXEL_BYTES = 64, /* so that one instruction takes whole swizzle patterns */
     MAX_MAP_BOX = 256,
     BATCH = 4, /* trips whose loads are in flight together */
@@ -23,7 +22,7 @@ bool transit_takes(const struct view *view, const int32_t extent[AXES])
         if (extent[axis] > MAX_MAP_BOX)
             return false;
     int bytes = extent[AXIS_C] * ptx_type_size(view->type);
-    return ptx_type_size(view->type) == 2 && box_vector_axis(view) == AXIS_C && tma_takes(view) &&
+    return ptx_type_size(view->type) == 2 && view_has_channels_last(view) && tma_takes(view) &&
            is_power_of_two((uint64_t)bytes) && bytes >= ROW_BYTES && bytes <= MAX_PIXEL_BYTES;
 }
 

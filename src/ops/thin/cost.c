@@ -2,8 +2,6 @@
 #include "base/util.h"
 #include "ops/thin/thin.h"
 
-enum { SECTOR_BYTES = 32, LINE_BYTES = 128 };
-
 /* Fitted to measurements on Hopper. Instructions are a warp's, and clocks an SM's. */
 #define PRODUCT_CLOCKS       1.9 /* of the tensor cores, for a whole step */
 #define PRODUCT_INSTRUCTIONS 1.6
@@ -138,7 +136,7 @@ double thin_least_microseconds(const struct conv_problem *p, const ptx_target *t
 static double busy_clocks(const struct thin *t, const struct work *work, int warps)
 {
     int resident = warps * t->resident;
-    double imbalance = (double)round_up(resident, 4) / resident;
+    double imbalance = (double)round_up(resident, SCHEDULERS) / resident;
     return overlapped(overlapped(work->issued / ISSUE_RATE, work->arithmetic) * imbalance,
                       work->shared / SHARED_RATE);
 }
@@ -154,7 +152,7 @@ static double memory_clocks(const struct conv_problem *p, const struct work *wor
 double thin_microseconds(const struct conv_problem *p, const struct thin *t,
                          const ptx_target *target)
 {
-    int warps = t->threads / 32;
+    int warps = t->threads / WARP;
     struct work work = {0};
     add_fetches(&work, t, p->x, warps);
     add_jobs(&work, t, warps);

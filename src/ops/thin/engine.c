@@ -34,7 +34,7 @@ static int32_t part_length(const struct search *s, int axis, int unit, int64_t m
     int64_t units = ceil_div(s->p->y.extent[axis], unit);
     most = max64(most, 1);
     if (s->choices->specialize)
-        return (int32_t)ceil_div(units, ceil_div(units, most));
+        return (int32_t)even_part(units, most);
     return 1 << floor_log2((uint64_t)min64(most, 2 * units - 1));
 }
 
@@ -119,7 +119,7 @@ static int32_t even_blocks(const struct search *s, int most)
     int64_t all = ceil_div(min64(s->bundle.outputs, s->p->y.extent[AXIS_C]), THIN_BLOCK);
     while (!is_lone_bundle(s) && all % most)
         most--;
-    return (int32_t)ceil_div(all, ceil_div(all, most));
+    return (int32_t)even_part(all, most);
 }
 
 /* With channels first, a 1x1 layer's planes are better aligned than its rows. */
@@ -175,7 +175,7 @@ static const char *list_gather(const struct conv_problem *p, struct choices *cho
         return "one group, of at most 15 input channels and 1024 terms";
     int64_t reach =
         window_span(&p->window, AXIS_W, p->y.extent[AXIS_W]) + llabs(p->window.pad[AXIS_W]);
-    if (box_vector_axis(x) == AXIS_C &&
+    if (view_has_channels_last(x) &&
         (x->stride[AXIS_W] != channels || max64(reach, x->extent[AXIS_W]) * channels > 1 << 30))
         return "channels-last rows with no gaps, of at most 2^30 elements";
     if (p->strict)
@@ -220,7 +220,7 @@ static void append(const struct conv_problem *original, const void *config, stru
     step->awaits_inputs = step->uses_tensor_cores = true;
     step_conv_tensors(step, p, overhang);
     for (int axis = AXIS_D; axis < AXES; axis++)
-        step_axis_divisor(step, thin_divisors[axis], p->y.rank, axis,
+        step_axis_divisor(step, tile_counts[axis], p->y.rank, axis,
                           ceil_div(p->y.extent[axis], t.out.extent[axis]));
     step_size(step, "tiles", PTX_U32, thin_tiles(p, &t));
     step_size(step, "walkers", PTX_U32, walkers);

@@ -12,11 +12,10 @@ enum { PRODUCTS_IN_TURN = 72 }; /* that a loop over steps unrolls */
 /* The first pixel of a position's strip. Positions past the tile's last one repeat it. */
 static void locate_position(const struct thin_thread *k, ptx_val index, ptx_val at[AXES])
 {
-    static const int inner_first[] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N};
     const struct thin_config *c = &k->t->config;
     index = ptx_min(k->b, index, ptx_int(thin_positions(c) - 1));
-    for (int i = 0; i < COUNT_OF(inner_first); i++)
-        at[inner_first[i]] = split_by(k->b, &index, c->positions[inner_first[i]]);
+    for (int i = 0; i < COUNT_OF(pixel_axes); i++)
+        at[pixel_axes[i]] = split_by(k->b, &index, c->positions[pixel_axes[i]]);
     at[AXIS_H] = ptx_mul(k->b, at[AXIS_H], ptx_int(k->t->strip_axis == AXIS_H ? c->rows : 1));
 }
 
@@ -66,9 +65,9 @@ void thin_job_locate(const struct thin_thread *k, struct thin_job *job)
     ptx_val down = k->warp, across = split_by(b, &down, t->config.positions[AXIS_C]);
     ptx_val channel = ptx_mul(b, across, ptx_int((int64_t)t->config.blocks * THIN_BLOCK));
     locate_positions(k, job, ptx_mul(b, down, ptx_int(THIN_POSITIONS)), channel);
-    ptx_val slot = ptx_mad(b, across, ptx_int((int64_t)32 * thin_job_fragments(t)), k->lane);
+    ptx_val slot = ptx_mad(b, across, ptx_int((int64_t)WARP * thin_job_fragments(t)), k->lane);
     job->filter = ptx_at(b, shared_bytes(b, t->filter_offset),
-                         ptx_mul(b, slot, ptx_int(THIN_FRAGMENT_BYTES / 32)));
+                         ptx_mul(b, slot, ptx_int(THIN_FRAGMENT_BYTES / WARP)));
 
     channel = ptx_mad(b, k->member, ptx_int(2), ptx_add(b, k->slab_start, channel));
     for (int i = 0; i < 2 * t->config.blocks; i++) {

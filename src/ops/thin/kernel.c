@@ -7,8 +7,6 @@
  */
 #include "ops/thin/kernel.h"
 
-const char *const thin_divisors[AXES] = {NULL, NULL, "tiles_d", "tiles_h", "tiles_w"};
-
 struct walk {
     struct thin_thread k;
     struct thin_job job;
@@ -32,7 +30,7 @@ static void locate_tile(const struct thin_thread *k, ptx_val tile, ptx_val origi
     const int32_t *extent = k->t->out.extent;
     for (int axis = AXIS_W; axis >= AXIS_D; axis--)
         origin[axis] =
-            ptx_mul(b, split_by_arg(b, &tile, k->args, thin_divisors[axis]), ptx_int(extent[axis]));
+            ptx_mul(b, split_by_arg(b, &tile, k->args, tile_counts[axis]), ptx_int(extent[axis]));
     origin[AXIS_N] = ptx_mul(b, tile, ptx_int(extent[AXIS_N]));
     origin[AXIS_C] = k->slab_start;
 }

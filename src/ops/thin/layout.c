@@ -88,9 +88,8 @@ static bool maps_columns(const struct thin *t)
 static struct view input_view(const struct conv_problem *p, struct thin *t)
 {
     struct view x = p->x;
-    t->merged = t->config.gathers && box_vector_axis(&x) == AXIS_C && !maps_columns(t)
-                    ? t->group.inputs
-                    : 1;
+    t->merged =
+        t->config.gathers && view_has_channels_last(&x) && !maps_columns(t) ? t->group.inputs : 1;
     if (t->merged > 1) {
         x.extent[AXIS_W] *= t->merged;
         x.extent[AXIS_C] = x.stride[AXIS_W] = 1;
@@ -111,7 +110,7 @@ static void lay_out_input(const struct conv_problem *p, struct thin *t)
     if (maps_columns(t) && (axis == AXIS_W || c->gathers))
         vector = 1;
     int64_t unit = axis == AXIS_W ? vector : 1, left = -(int64_t)p->window.pad[AXIS_W] * t->merged;
-    t->shift = (int32_t)(left - floor_div(left, unit) * unit);
+    t->shift = (int32_t)floor_mod(left, unit);
 
     int64_t bundles = ceil_div(tile[AXIS_C], t->bundle.outputs);
     int32_t extent[AXES] = {tile[AXIS_N], (int32_t)(bundles * c->chunk / t->merged)};
@@ -199,7 +198,7 @@ bool thin_lay_out(const struct conv_problem *p, const struct thin_config *config
                        .group = {(int32_t)p->w.extent[AXIS_C], (int32_t)conv_group_outputs(p)},
                        .bundle = thin_bundle(p),
                        .strip_axis = thin_strip_axis(p),
-                       .threads = (int32_t)(32 * warps)};
+                       .threads = (int32_t)(WARP * warps)};
     t->chunks = (int32_t)ceil_div(t->bundle.inputs, config->chunk);
     bool loads_words = !config->gathers && view_vector(&p->w, AXIS_C) > 1;
     t->weights_in_load = loads_words ? thin_terms_in_word(t) : 1;

@@ -10,15 +10,13 @@ struct term {
 
 static struct term term_at(const struct thin_thread *k, ptx_val index)
 {
-    static const int orders[2][AXES - 1] = {{AXIS_W, AXIS_H, AXIS_D, AXIS_C},
-                                            {AXIS_C, AXIS_W, AXIS_H, AXIS_D}};
     ptx_builder *b = k->b;
     const struct thin_terms *terms = &k->t->terms;
     ptx_val in_run = ptx_sub(b, split_by(b, &index, terms->padded_run), ptx_int(terms->lead));
     struct term term = {.exists = ptx_lt(b, in_run, ptx_int(terms->run))};
     index = ptx_mad(b, index, ptx_int(terms->run), ptx_select(b, term.exists, in_run, ptx_u32(0)));
     for (int level = 0; level < AXES - 1; level++) {
-        int axis = orders[k->t->pitch[AXIS_C] == 1][level];
+        int axis = axis_at_level(k->t->pitch[AXIS_C] == 1, level);
         term.at[axis] = split_by(b, &index, terms->extent[axis]);
     }
     term.exists = ptx_and(b, term.exists, ptx_eq(b, index, ptx_int(0)));
@@ -96,10 +94,10 @@ static void store_fragments(const struct thin_thread *k, const struct term *term
         for (int j = 0; j < loads; j++)
             weights[i][j] = load_weight(k, terms[j * held / loads], output, i);
     ptx_ptr table = ptx_as(shared_bytes(b, k->t->filter_offset), k->t->in.type);
-    ptx_val first = ptx_mad(b, entry, ptx_int((int64_t)32 * count), k->lane);
+    ptx_val first = ptx_mad(b, entry, ptx_int((int64_t)WARP * count), k->lane);
     table = ptx_at(b, table, ptx_mul(b, first, ptx_int(held)));
     for (int i = 0; i < count; i++)
-        ptx_store(b, ptx_at(b, table, ptx_int((int64_t)i * 32 * held)),
+        ptx_store(b, ptx_at(b, table, ptx_int((int64_t)i * WARP * held)),
                   ptx_pack(b, weights[i], loads));
 }
 
@@ -130,7 +128,7 @@ void thin_fill_tables(const struct thin_thread *k)
     int entries = t->chunks * thin_steps(t) * t->config.positions[AXIS_C];
     ptx_val entry;
     ptx_section(k->b, "fill the tables");
-    ptx_for(k->b, &entry, k->warp, ptx_int(entries), ptx_int(t->threads / 32));
+    ptx_for(k->b, &entry, k->warp, ptx_int(entries), ptx_int(t->threads / WARP));
     fill_entry(k, entry);
     ptx_end_for(k->b);
 }

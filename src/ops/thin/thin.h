@@ -20,7 +20,6 @@
 #define PTXGEN_OPS_THIN_THIN_H
 
 #include "ops/conv/problem.h"
-#include "ops/plan/choice.h"
 #include "ops/stage/ragged.h"
 #include "ops/stage/stream.h"
 
@@ -143,8 +142,6 @@ double thin_microseconds(const struct conv_problem *p, const struct thin *t,
                          const ptx_target *target);
 
 /* ---- Generating ---- */
-
-extern const char *const thin_divisors[AXES];
 
 generator_fn thin_generate;
 

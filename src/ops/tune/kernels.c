@@ -4,12 +4,13 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "driver/builtin.h"
+#include "ops/plan/machine.h"
 
 #include <ptxgen/builder.h>
 
 #include <stdio.h>
 
-enum { THREADS = 256, BLOCKS_PER_SM = 8, LEAST_PER_THREAD = 8, WARP = 32 };
+enum { THREADS = 256, BLOCKS_PER_SM = 8, LEAST_PER_THREAD = 8 };
 
 static void for_each_element(ptx_builder *b, ptx_val *index)
 {

@@ -107,10 +107,9 @@ static struct source source_of(const struct conv_problem *p)
 {
     struct source s = {p->y, 1, 1};
     struct view *view = &s.view;
-    int64_t image = view->extent[AXIS_D] * view->extent[AXIS_H] * view->extent[AXIS_W];
-    if (view_flat_stride(view, AXIS_D) && image <= INT32_MAX)
+    if (view_flat_stride(view, AXIS_D) && view_image_pixels(view) <= INT32_MAX)
         *view = view_as_one_row(*view);
-    s.channels_last = view->stride[AXIS_C] == 1 && view->extent[AXIS_C] > 1;
+    s.channels_last = view_has_channels_last(view);
     if (s.channels_last && view_flat_stride(view, AXIS_N) && conv_pixels(p) <= INT32_MAX) {
         view->stride[AXIS_N] = view_flat_stride(view, AXIS_N);
         view->extent[AXIS_N] = conv_pixels(p);
@@ -128,7 +127,7 @@ static struct source source_of(const struct conv_problem *p)
 static void consider(const struct conv_problem *p, const struct source *s, struct bias_config c,
                      struct choices *choices)
 {
-    enum { TRIP = 1100, EXCHANGE = 20, CLUSTER_EXCHANGE = 3000, SM_BYTES = 64, LINE_BYTES = 128 };
+    enum { TRIP = 1100, EXCHANGE = 20, CLUSTER_EXCHANGE = 3000, SM_BYTES = 64 };
     const ptx_target *target = choices->target;
     int threads = c.teams.count * c.teams.size, sharing = c.cluster * c.parts;
     int vector = s->channels * s->pixels * ptx_type_size(s->view.type);
@@ -172,7 +171,8 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     if (only)
         try_sharing(p, &s, only->teams, choices);
     for (int threads = SMALL_BLOCK; threads <= LARGE_BLOCK && !only; threads *= 2)
-        for (int count = 1; count <= (s.channels_last ? 32 : threads / 32) && count < 2 * s.columns;
+        for (int count = 1;
+             count <= (s.channels_last ? 32 : threads / WARP) && count < 2 * s.columns;
              count *= s.channels_last ? 2 : 8)
             try_sharing(p, &s, (struct teams){count, threads / count, !s.channels_last}, choices);
     return NULL;

@@ -10,8 +10,6 @@
 #include "ops/gemm/products.h"
 #include "ops/gemm/tma_operands.h"
 
-enum { LINE_BYTES = PLANAR_LINE_BYTES };
-
 /* How a step's pixels reach shared memory. */
 enum feed_kind {
     FEED_GATHER, /* channels last: a run of pixels, which im2col gathers for each box */
@@ -78,9 +76,6 @@ static inline int tile_boxes(const struct dense_spec *s)
 }
 
 /* ---- dense_feed.c ---- */
-
-/* Whether a tensor map can describe this view with whole planes innermost. */
-bool tma_takes_planes(const struct view *view);
 
 /* The inputs under a block of outputs, for `rows` rows of the filter. */
 struct pixel_block patch_under(const struct window *window, struct pixel_block block, int rows);

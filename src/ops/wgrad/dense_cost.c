@@ -74,7 +74,6 @@ static double share_of(int64_t channels, int room)
 /* What lines of `bytes` cost beyond their count, if they start at multiples of `alignment`. */
 static double misalignment_clocks(int64_t alignment, int bytes)
 {
-    enum { SECTOR_BYTES = 32 };
     int64_t straddling = bytes - lowest_bit(alignment | bytes);
     return (double)straddling / LINE_BYTES * fit.straddling_line +
            (alignment % SECTOR_BYTES ? fit.straddling_sector : 0);

@@ -3,7 +3,6 @@
 #ifndef PTXGEN_OPS_WGRAD_DENSE_COST_H
 #define PTXGEN_OPS_WGRAD_DENSE_COST_H
 
-#include "ops/plan/choice.h"
 #include "ops/wgrad/dense.h"
 
 /* What all the configs of a feed have in common. */

@@ -156,7 +156,7 @@ static void list_runs(struct listing *listing)
     int64_t units = planes ? ceil_div(s->operands.group_inputs, unit) : count_boxes(s);
     s->feed.block = (struct pixel_block){1, LINE_BYTES / ptx_type_size(s->math), 1};
     for (int widest = BLOCK_ROWS; widest <= MAX_COLUMNS; widest += BLOCK_ROWS) {
-        s->tile.columns = (int32_t)ceil_div(units, ceil_div(units, widest / unit)) * unit;
+        s->tile.columns = (int32_t)even_part(units, widest / unit) * unit;
         s->feed.chunk = planes ? s->tile.columns : unit;
         if (s->tile.columns != before)
             consider(listing);
@@ -282,7 +282,7 @@ static bool feed_applies(const struct conv_problem *packed, enum feed_kind kind)
         return halves && tma_takes_window(packed) && tma_takes_planes(&packed->y) &&
                !packed->strict;
     default:
-        return maps_pixel_to_pixel(packed) && tma_takes_planes(&packed->x) &&
+        return conv_maps_pixel_to_pixel(packed) && tma_takes_planes(&packed->x) &&
                tma_takes_planes(&packed->y);
     }
 }

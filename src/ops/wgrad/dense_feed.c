@@ -24,11 +24,6 @@ static int block_extent(struct pixel_block block, int axis)
     return extents[axis];
 }
 
-static int64_t plane_pixels(const struct view *view)
-{
-    return view->extent[AXIS_D] * view->extent[AXIS_H] * view->extent[AXIS_W];
-}
-
 static int filter_rows(const struct dense_spec *s)
 {
     return s->tile.abreast ? s->tile.consumers : 1;
@@ -73,9 +68,9 @@ int64_t count_steps(const struct conv_problem *p, const struct feed *feed)
 {
     const struct view *y = &p->y;
     if (feed->kind == FEED_GATHER)
-        return ceil_div(y->extent[AXIS_N] * plane_pixels(y), feed->block.width);
+        return ceil_div(y->extent[AXIS_N] * view_image_pixels(y), feed->block.width);
     if (has_planar_dy(feed))
-        return y->extent[AXIS_N] * ceil_div(plane_pixels(y), feed->block.width);
+        return y->extent[AXIS_N] * ceil_div(view_image_pixels(y), feed->block.width);
     int64_t steps = 1;
     for (int i = 0; i < COUNT_OF(block_axes); i++)
         steps *= ceil_div(y->extent[block_axes[i]], block_extent(feed->block, block_axes[i]));
@@ -84,22 +79,11 @@ int64_t count_steps(const struct conv_problem *p, const struct feed *feed)
 
 /* ---- Tensor maps ---- */
 
-/* Planes are to these maps what channels are to others. */
-bool tma_takes_planes(const struct view *view)
-{
-    struct view turned = view_as_one_row(*view);
-    turned.extent[AXIS_C] = plane_pixels(view);
-    turned.stride[AXIS_C] = turned.stride[AXIS_W];
-    turned.extent[AXIS_W] = view->extent[AXIS_C];
-    turned.stride[AXIS_W] = view->stride[AXIS_C];
-    return tma_takes(&turned);
-}
-
 static ptx_tensor_map_desc plane_map(const struct dense_spec *s, const struct view *view,
                                      int channels)
 {
     ptx_tensor_map_desc map = map_over(s->math, 3, LINE_BYTES);
-    map_axis(&map, 0, plane_pixels(view), 1, s->feed.block.width);
+    map_axis(&map, 0, view_image_pixels(view), 1, s->feed.block.width);
     map_axis(&map, 1, view->extent[AXIS_C], view->stride[AXIS_C], channels);
     map_axis(&map, 2, view->extent[AXIS_N], view->stride[AXIS_N], 1);
     return map;
@@ -109,8 +93,8 @@ static ptx_tensor_map_desc run_map(const struct dense_spec *s, const struct view
 {
     ptx_tensor_map_desc map = map_over(s->math, 2, LINE_BYTES);
     map_axis(&map, 0, view->extent[AXIS_C], 1, BLOCK_ROWS);
-    map_axis(&map, 1, view->extent[AXIS_N] * plane_pixels(view), view_flat_stride(view, AXIS_N),
-             s->feed.block.width);
+    map_axis(&map, 1, view->extent[AXIS_N] * view_image_pixels(view),
+             view_flat_stride(view, AXIS_N), s->feed.block.width);
     return map;
 }
 
@@ -154,8 +138,8 @@ void step_feed(struct step *step, const struct conv_problem *p, const struct den
     step_x(step, p, s);
     step_size(step, "steps", PTX_U32, count_steps(p, feed));
     if (has_planar_dy(feed)) {
-        step_size(step, "plane", PTX_U32, plane_pixels(y));
-        step_divisor(step, "runs", ceil_div(plane_pixels(y), feed->block.width));
+        step_size(step, "plane", PTX_U32, view_image_pixels(y));
+        step_divisor(step, "runs", ceil_div(view_image_pixels(y), feed->block.width));
     }
     for (int axis = AXIS_D; feed->kind == FEED_PATCH && axis < AXES; axis++)
         step_axis_divisor(step, block_counts[axis], y->rank, axis,

@@ -137,19 +137,15 @@ static int64_t count_items(const struct conv_problem *p, int channels)
     return conv_terms(p) * p->groups * ceil_div(conv_group_outputs(p), channels);
 }
 
-static bool has_channels_last(const struct conv_problem *p)
-{
-    return p->x.stride[AXIS_C] == 1 && p->x.extent[AXIS_C] > 1;
-}
-
 /* A warp's load takes a clock for each line that it touches. */
 static double estimate(const struct conv_problem *p, struct general_config c,
                        const ptx_target *target)
 {
     enum { ADDRESSING = 10, TRIP = 300, RESIDENT_WARPS = 32 };
     double blocks = (double)(ceil_div(count_items(p, c.channels) * c.team, THREADS) * c.parts);
-    double warps = at_least(blocks / target->sm_count, 1) * THREADS / 32;
-    double lines = 32.0 / (double)min64(has_channels_last(p) ? THREADS / c.team : c.team, 32);
+    double warps = at_least(blocks / target->sm_count, 1) * THREADS / WARP;
+    double lines =
+        32.0 / (double)min64(view_has_channels_last(&p->x) ? THREADS / c.team : c.team, 32);
     double pixel =
         ADDRESSING + lines + c.channels * (lines + 32 / fma_rate(target->sm, sum_type(p->math)));
     double pixels = (double)ceil_div(conv_pixels(p), (int64_t)c.parts * c.team) + 8;
@@ -204,7 +200,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     struct general_spec spec = {
         .window = p->window,
         .epilogue = parts_epilogue(p, &parts),
-        .teams = {THREADS / c->team, c->team, !has_channels_last(p)},
+        .teams = {THREADS / c->team, c->team, !view_has_channels_last(&p->x)},
         .sum = sum_type(p->math),
         .channels = c->channels,
         .groups = (int32_t)p->groups,

@@ -6,11 +6,10 @@
 #include "base/util.h"
 #include "ops/conv/engine.h"
 #include "ops/conv/padding.h"
-#include "ops/stage/box.h"
 
 #include <stdio.h>
 
-enum { THREADS = 256, VECTOR_BYTES = 16, LONGEST_VECTOR = 8 };
+enum { THREADS = 256, LONGEST_VECTOR = 8 };
 
 struct padded_spec {
     ptx_pad_mode modes[AXES];
@@ -55,15 +54,15 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
 
 static int vector_of(const struct view *x)
 {
-    return box_vector_axis(x) == AXIS_C ? view_vector(x, AXIS_C)
-                                        : VECTOR_BYTES / ptx_type_size(x->type);
+    return view_has_channels_last(x) ? view_vector(x, AXIS_C)
+                                     : VECTOR_BYTES / ptx_type_size(x->type);
 }
 
 /* The problem on the copy, which has no place yet. */
 static struct conv_problem padded_problem(const struct conv_problem *p)
 {
     struct conv_problem q = *p;
-    bool channels_last = box_vector_axis(&p->x) == AXIS_C;
+    bool channels_last = view_has_channels_last(&p->x);
     q.pad_mode = PTX_PAD_ZEROS;
     for (int axis = AXIS_D; axis < AXES; axis++) {
         q.x.extent[axis] = window_span(&p->window, axis, p->y.extent[axis]);
@@ -114,11 +113,10 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 {
     struct conv_problem q = padded_problem(p);
     struct padded_spec spec = {.vector = vector_of(&p->x)};
-    struct box layout = {.vector_axis = box_vector_axis(&p->x)};
     list_pad_modes(p, spec.modes);
     for (int axis = 0; axis < AXES; axis++) {
         spec.pad[axis] = p->window.pad[axis];
-        spec.order[axis] = box_copy_axis(&layout, axis);
+        spec.order[axis] = axis_at_level(view_has_channels_last(&p->x), axis);
     }
     q.x.place = recipe_reserve(recipe, copy_bytes(&q));
     struct step *step = recipe_add(recipe, generate, &spec, sizeof spec, conv_name(p, "pad").text);

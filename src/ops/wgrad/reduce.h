@@ -4,7 +4,6 @@
 #define PTXGEN_OPS_WGRAD_REDUCE_H
 
 #include "ops/conv/problem.h"
-#include "ops/plan/choice.h"
 
 /* The producer writes every element of every part. Any strides will do; it is quickest if the
  * parts are contiguous along the same axis as w, in runs that are multiples of 16 bytes. */

@@ -57,7 +57,7 @@ struct shares share_out(const struct sharing *sharing, const struct block_work *
         if (parts == last)
             continue;
         last = parts;
-        parts = ceil_div(work->turns, ceil_div(work->turns, parts));
+        parts = even_part(work->turns, parts);
         double us = shared_us(sharing, work, parts);
         if (!best.parts || us < best.microseconds)
             best = (struct shares){(int32_t)parts, us};

@@ -3,6 +3,7 @@
 #ifndef PTXGEN_OPS_WGRAD_SHARING_H
 #define PTXGEN_OPS_WGRAD_SHARING_H
 
+#include "ops/plan/choice.h"
 #include "ops/wgrad/reduce.h"
 
 /* What holds for all of an engine's configs. */

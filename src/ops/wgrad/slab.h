@@ -100,8 +100,6 @@ struct block_work slab_workload(const struct slab_spec *s, const struct conv_pro
 
 /* ---- The kernel ---- */
 
-extern const char *const slab_tile_counts[AXES];
-
 generator_fn generate_slab_gradient;
 
 #endif

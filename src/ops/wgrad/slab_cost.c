@@ -4,8 +4,6 @@
 #include "ops/cooperative/split.h"
 #include "ops/wgrad/slab.h"
 
-enum { SCHEDULERS = 4, SECTOR_BYTES = 32 };
-
 /* Fitted to timings of an sm_90 GPU. Instructions are a warp's, and clocks an SM's. */
 #define PRODUCT_CLOCKS    1.47
 #define WORD_CLOCKS       0.69 /* for a warp to read a word of fragments */

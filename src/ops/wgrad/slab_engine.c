@@ -99,7 +99,7 @@ static void add_spare_warps(struct slab_spec *s, const struct conv_problem *p, i
     bool whole =
         shape->channels[ROWS] == s->bundle[ROWS] && shape->channels[COLUMNS] == s->bundle[COLUMNS];
     int64_t bundles = whole ? ceil_div(p->x.extent[AXIS_C], s->bundle[ROWS]) : 1;
-    shape->bundle_warps = (int32_t)ceil_div(bundles, ceil_div(bundles, spare));
+    shape->bundle_warps = (int32_t)even_part(bundles, spare);
     shape->pixel_warps = 1;
     while (2 * used * shape->bundle_warps * shape->pixel_warps <= min64(warps + 2, MANY_WARPS))
         shape->pixel_warps *= 2;
@@ -149,7 +149,7 @@ static int32_t even_channels(int64_t channels, int most)
 {
     if (channels <= most)
         return most > NARROWEST && channels <= most / 2 ? 0 : (int32_t)channels;
-    return (int32_t)round_up(ceil_div(channels, ceil_div(channels, most)), CORE);
+    return (int32_t)round_up(even_part(channels, most), CORE);
 }
 
 static void try_slabs(const struct search *search, struct slab_spec s)
@@ -221,7 +221,7 @@ static void step_tiles(struct step *step, const struct slab_spec *s, const struc
     step_size(step, "parts", PTX_U32, parts);
     step_size(step, "turns", PTX_U32, ceil_div(slab_tiles(s, p), parts));
     for (int axis = AXIS_D; axis < AXES; axis++)
-        step_axis_divisor(step, slab_tile_counts[axis], p->y.rank, axis,
+        step_axis_divisor(step, tile_counts[axis], p->y.rank, axis,
                           ceil_div(p->y.extent[axis], reach.extent[axis]));
 }
 

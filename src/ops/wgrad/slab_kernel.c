@@ -14,8 +14,6 @@
 
 enum { QUAD = 4, UNROLLED_PRODUCTS = 32 };
 
-const char *const slab_tile_counts[AXES] = {[AXIS_D] = "tiles_d", "tiles_h", "tiles_w"};
-
 struct kernel {
     ptx_builder *b;
     const struct slab_spec *s;
@@ -31,11 +29,6 @@ struct kernel {
 struct slice {
     ptx_val at[SIDES][MOST_WARP_CORES][2];
 };
-
-static ptx_val lane_digit(ptx_builder *b, int unit, int count)
-{
-    return ptx_rem(b, ptx_div(b, ptx_thread_id(b, 0), ptx_int(unit)), ptx_int(count));
-}
 
 static void locate_warp(struct kernel *k)
 {
@@ -101,13 +94,12 @@ static ptx_ptr line_start(const struct kernel *k, enum side side, ptx_val line)
 
 static ptx_val pixel_offset(const struct kernel *k, enum side side, ptx_val pixel)
 {
-    static const int inner_first[] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N};
     const struct slab_spec *s = k->s;
     if (side == COLUMNS)
         return ptx_mul(k->b, pixel, ptx_int(s->boxes[side].pitch[AXIS_W]));
     ptx_val offset = ptx_u32(0);
-    for (int i = 0; i < COUNT_OF(inner_first); i++) {
-        int axis = inner_first[i];
+    for (int i = 0; i < COUNT_OF(pixel_axes); i++) {
+        int axis = pixel_axes[i];
         offset = ptx_mad(k->b, split_by(k->b, &pixel, s->shape.tile[axis]),
                          ptx_int(s->window.stride[axis] * s->boxes[side].pitch[axis]), offset);
     }
@@ -251,8 +243,7 @@ static void fetch_tile(const struct kernel *k, ptx_val turn)
     const struct slab_spec *s = k->s;
     ptx_val tile = ptx_mad(b, turn, arg_value(b, k->args, "parts"), k->place.part), at[SIDES][AXES];
     for (int axis = AXIS_W; axis >= AXIS_N; axis--) {
-        ptx_val digit =
-            axis >= AXIS_D ? split_by_arg(b, &tile, k->args, slab_tile_counts[axis]) : tile;
+        ptx_val digit = axis >= AXIS_D ? split_by_arg(b, &tile, k->args, tile_counts[axis]) : tile;
         at[COLUMNS][axis] = ptx_mul(b, digit, ptx_int(s->shape.tile[axis]));
         at[ROWS][axis] = ptx_mad(b, at[COLUMNS][axis], ptx_int(s->window.stride[axis]),
                                  ptx_int(-s->window.pad[axis] - (axis == AXIS_W ? s->lead : 0)));

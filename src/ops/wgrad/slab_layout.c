@@ -7,12 +7,6 @@
 
 enum { MOST_TRIPS = 32, FEW_INPUTS = CORE / 2 };
 
-static bool is_one_to_one(const struct conv_problem *p, int axis)
-{
-    return p->window.taps[axis] == 1 && p->window.stride[axis] == 1 && !p->window.pad[axis] &&
-           p->x.extent[axis] == p->y.extent[axis];
-}
-
 static void join_batch(struct view *view)
 {
     view->extent[AXIS_W] *= view->extent[AXIS_N];
@@ -31,7 +25,7 @@ struct conv_problem slab_problem(const struct conv_problem *p)
             q.window.stride[axis] = 1;
             q.window.pad[axis] = 0;
         }
-        flat &= is_one_to_one(&q, axis);
+        flat &= conv_is_one_to_one(&q, axis);
     }
     if (!flat || !view_flat_stride(&q.x, AXIS_D) || !view_flat_stride(&q.y, AXIS_D))
         return q;
@@ -51,7 +45,7 @@ static enum reading reading_of(const struct conv_problem *p, enum side side)
     const struct view *view = side == ROWS ? &p->x : &p->y;
     if (ptx_type_size(p->math) != 2)
         return BY_ELEMENT;
-    if (box_vector_axis(view) == AXIS_W && (side == COLUMNS || is_one_to_one(p, AXIS_W)))
+    if (box_vector_axis(view) == AXIS_W && (side == COLUMNS || conv_is_one_to_one(p, AXIS_W)))
         return BY_MATRIX;
     if (side == COLUMNS || view->extent[AXIS_C] > FEW_INPUTS)
         return BY_TRANSPOSED_MATRIX;
@@ -61,7 +55,7 @@ static enum reading reading_of(const struct conv_problem *p, enum side side)
 
 bool slab_has_channels_inner(const struct conv_problem *p)
 {
-    return reading_of(p, ROWS) >= BY_TRANSPOSED_MATRIX || box_vector_axis(&p->x) == AXIS_C;
+    return reading_of(p, ROWS) >= BY_TRANSPOSED_MATRIX || view_has_channels_last(&p->x);
 }
 
 /* A bundle has the fewest groups that make whole cores of both inputs and outputs. */
@@ -101,7 +95,7 @@ void slab_set_warps(struct slab_spec *s, const struct conv_problem *p)
 
 static int vector_of(const struct slab_spec *s, const struct view *view, enum side side)
 {
-    if (box_vector_axis(view) == AXIS_C) {
+    if (view_has_channels_last(view)) {
         int origins = (s->slabs[side] > 1 || s->bundle_slabs > 1) * s->bundle[side];
         return (int)lowest_bit(view_vector(view, AXIS_C) | s->shape.channels[side] | origins);
     }

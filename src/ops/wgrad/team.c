@@ -4,7 +4,7 @@
 
 #include <ptxgen/tensor_core.h>
 
-enum { WARP = 32, STRETCH_TURNS = 512 };
+enum { STRETCH_TURNS = 512 };
 
 struct seat take_seat(ptx_builder *b, struct teams teams)
 {

@@ -28,15 +28,6 @@ static int64_t count_tiles(const struct conv_problem *p, const struct winograd_f
     return tiles;
 }
 
-static struct view workspace_view(ptx_type type, int64_t outer, int64_t channels, int64_t pixels,
-                                  ptx_layout layout)
-{
-    struct view view = {
-        {ROLE_WORKSPACE}, type, 1, WORKSPACE_ALIGNMENT, {outer, channels, 1, 1, pixels}};
-    view_make_dense(&view, layout);
-    return view;
-}
-
 static bool has_channels_inner(const struct view *image)
 {
     return llabs(image->stride[AXIS_C]) <= llabs(image->stride[AXIS_W]);
@@ -44,8 +35,8 @@ static bool has_channels_inner(const struct view *image)
 
 static struct view transformed_image(const struct view *image, const struct winograd_config *c)
 {
-    return workspace_view(image->type, 1, form_points(&c->form) * image->extent[AXIS_C], c->chunk,
-                          has_channels_inner(image) ? PTX_NHWC : PTX_NCHW);
+    return view_in_workspace(image->type, 1, form_points(&c->form) * image->extent[AXIS_C],
+                             c->chunk, has_channels_inner(image) ? PTX_NHWC : PTX_NCHW);
 }
 
 /* Its tensors have no places yet. */
@@ -55,8 +46,8 @@ static struct conv_problem products_of(const struct conv_problem *p,
     int points = form_points(&c->form);
     return (struct conv_problem){
         .x = transformed_image(&p->x, c),
-        .w = workspace_view(p->w.type, points * p->w.extent[AXIS_N], p->w.extent[AXIS_C], 1,
-                            PTX_NHWC),
+        .w = view_in_workspace(p->w.type, points * p->w.extent[AXIS_N], p->w.extent[AXIS_C], 1,
+                               PTX_NHWC),
         .y = transformed_image(&p->y, c),
         .window = one_tap_window,
         .groups = points * p->groups,
@@ -108,7 +99,7 @@ static int32_t chunk_within(int64_t tiles, int64_t fitting)
     int64_t unit = WIDEST_UNIT;
     while (unit > 1 && unit * WORTH_A_UNIT > min64(fitting, max64(tiles / 4, 8)))
         unit /= 2;
-    return (int32_t)round_up(ceil_div(tiles, ceil_div(tiles, round_down(fitting, unit))), unit);
+    return (int32_t)round_up(even_part(tiles, round_down(fitting, unit)), unit);
 }
 
 static void consider(const struct conv_problem *p, const struct winograd_config *c,

@@ -20,8 +20,6 @@ struct transform_spec {
     int32_t vector; /* neighbours in an image's row that move together */
 };
 
-static const char *const divisors[AXES] = {"tiles_n", "tiles_c", "tiles_d", "tiles_h", "tiles_w"};
-
 struct tile {
     ptx_builder *b;
     const struct transform_spec *s;
@@ -46,7 +44,7 @@ static void find_tile(struct tile *t, const struct signature *args)
 
     ptx_val index = ptx_add(b, arg_value(b, args, "first"), tile);
     for (int axis = AXIS_W; axis >= AXIS_D; axis--)
-        t->corner[axis] = ptx_mad(b, split_by_arg(b, &index, args, divisors[axis]),
+        t->corner[axis] = ptx_mad(b, split_by_arg(b, &index, args, tile_counts[axis]),
                                   ptx_int(form_outputs(&s->form, axis)), ptx_int(-s->pad[axis]));
     t->corner[AXIS_N] = index;
     t->corner[AXIS_C] = channel;
@@ -227,7 +225,7 @@ static void step_tiles(struct step *step, const struct conv_problem *p,
         overhang[axis] = llabs(s->pad[axis]) + MOST_POINTS +
                          (writes_image ? 0 : max64(p->y.extent[axis] - p->x.extent[axis], 0));
         image_tiles *= tiles_along(p, &s->form, axis);
-        step_axis_divisor(step, divisors[axis], p->y.rank, axis, tiles_along(p, &s->form, axis));
+        step_axis_divisor(step, tile_counts[axis], p->y.rank, axis, tiles_along(p, &s->form, axis));
     }
     overhang[AXIS_N] = ceil_div(chunk, image_tiles);
     step->awaits_inputs = true;

@@ -103,8 +103,7 @@ static ptx_val combine(ptx_builder *b, const double *weights, const ptx_val *val
     for (int i = 0; i < count; i++) {
         if (weights[i] == 0)
             continue;
-        ptx_val weight =
-            ptx_type_of(values[i]) == PTX_F64 ? ptx_f64(weights[i]) : ptx_f32((float)weights[i]);
+        ptx_val weight = real_constant(ptx_type_of(values[i]), weights[i]);
         if (started)
             sum = ptx_fma(b, values[i], weight, sum);
         else

@@ -20,7 +20,6 @@ struct cli_case {
     struct origin origin;
     const char *family, *name;
     enum operator_kind kind; /* which of the descriptors counts */
-
     ptx_conv_desc conv;
     ptx_resize_desc resize;
     uint64_t given; /* a bit for each field that was set */

@@ -41,14 +41,12 @@ static const char convolution[] =
     "  --act NAME             none, relu, relu6, leaky_relu, hardswish, silu, gelu or\n"
     "                         gelu_tanh (none)\n"
     "  --negative-slope X     of leaky_relu (0.01)\n"
-
     "  --dtype TYPE           f16, bf16, f32, tf32 or f64 (f32)\n"
     "  --out-dtype TYPE       f32, for 16-bit inputs (as --dtype)\n"
     "  --layout nchw|nhwc     (nchw)\n"
     "  --alignment BYTES      of the pointers (16)\n"
     "  --x-strides NxCxHxW    in elements (dense); also --w-strides, --y-strides and\n"
     "                         --residual-strides\n"
-
     "  --algo NAME            force an algorithm, such as direct or implicit_gemm\n"
     "  --engine NAME          force an engine; explain lists them\n"
     "  --config N             force one of that engine's configs\n"

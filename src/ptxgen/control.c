@@ -21,8 +21,7 @@ void ptx_set(ptx_builder *b, ptx_var var, ptx_val value)
         add_node(b, (struct node){.op = OP_SET}, ARGS(var.slot, value));
 }
 
-/* Blocks are opened by effects, so their ids do not depend on the C compiler, and serve as labels.
- */
+/* Effects open blocks, so their ids do not depend on the C compiler, and serve as labels. */
 static struct block *open_block(ptx_builder *b, struct block block)
 {
     if (!EXPECT(b, b->depth + 1 < MAX_DEPTH, "blocks are nested over %d deep", MAX_DEPTH - 1))

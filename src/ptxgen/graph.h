@@ -187,8 +187,7 @@ void fail_no_memory(ptx_builder *b);
 
 /* ---- Nodes ---- */
 
-/* Takes op, type, detail and text from `node`, and copies the text. Operands are already checked.
- */
+/* Takes op, type, detail and a copy of the text from `node`. Operands are already checked. */
 ptx_val add_node(ptx_builder *b, struct node node, const ptx_val *args, int count);
 
 /* The node behind a value, if it has this opcode. Adding a node may move it. */

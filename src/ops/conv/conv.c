@@ -15,7 +15,6 @@ static void state_facts(const struct conv_request *request, const struct ranking
     const struct conv_problem *p = &request->problem;
     const struct epilogue *e = &p->epilogue;
     int term_size = ptx_type_size(e->terms_type);
-
     *facts = (struct plan_facts){
         .info = {.flops = conv_flops(p),
                  .least_bytes = conv_bytes(p),
@@ -31,7 +30,6 @@ static void state_facts(const struct conv_request *request, const struct ranking
     for (int i = 0; i < 3; i++)
         if (view_elements(views[i]) && views[i]->alignment)
             facts->alignment[views[i]->place.role] = views[i]->alignment;
-
     facts->is_compute_bound = is_compute_bound(&request->target, sum_type(p->math),
                                                facts->info.flops, facts->info.least_bytes);
     ranking_state_facts(ranking, facts);

@@ -2,8 +2,7 @@
 
 #include "base/util.h"
 
-/* One that takes some tens of microseconds. Larger ones then lose little, and smaller ones no more.
- */
+/* One that takes tens of microseconds. Larger ones then lose little, and smaller ones no more. */
 static int64_t typical_batch(const struct conv_problem *p)
 {
     enum { BYTES = 120 << 20, FLOPS_IN_BYTE = 1024, FEWEST = 2, MOST = 256 };

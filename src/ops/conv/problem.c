@@ -114,7 +114,6 @@ static ptx_status read_geometry(const ptx_conv_desc *desc, struct conv_problem *
     TRY(check_rank(desc->in));
     int rank = p->x.rank = p->w.rank = p->y.rank = (int)desc->in.rank;
     struct sizes sizes = {{1, 1, 1, 1, 1}};
-
     struct window *window = &p->window;
     *window = one_tap_window;
     TRY(read_dims("in", desc->in, rank, 1, sizes.in));
@@ -128,7 +127,6 @@ static ptx_status read_geometry(const ptx_conv_desc *desc, struct conv_problem *
     double taps = 1;
     bool is_padded = false;
     for (int axis = AXIS_D; axis < AXES; axis++) {
-
         taps *= window->taps[axis];
         TRY(read_axis(desc, axis, &sizes, p));
         is_padded |= conv_reaches_padding(p, axis);
@@ -141,7 +139,6 @@ static ptx_status read_geometry(const ptx_conv_desc *desc, struct conv_problem *
     p->y.extent[AXIS_C] = is_transposed(desc) ? desc->in_channels : desc->out_channels;
     p->w.extent[AXIS_N] = p->y.extent[AXIS_C];
     p->w.extent[AXIS_C] = p->x.extent[AXIS_C] / desc->groups;
-
     return PTX_OK;
 }
 

@@ -19,7 +19,6 @@ extern const struct window one_tap_window;
  * buffers hold them. A transposed convolution is lowered to the data gradient of a plain one. */
 struct conv_problem {
     struct view x, w, y;
-
     struct window window;
     int64_t groups;
     ptx_type math; /* the type of the factors: x's own, or PTX_TF32 */

@@ -101,8 +101,8 @@ static struct rung with_pixels(struct rung sizes, int64_t pixels)
 /* The same layout at other extents. Pixels that were reversed or unevenly spaced stay so. */
 static void resize_view(struct view *view, const int64_t extent[AXES], int row_bytes)
 {
-    bool last = view_has_channels_last(view),
-         has_gaps = !view_flat_stride(view, last ? AXIS_N : AXIS_D);
+    bool last = view_has_channels_last(view);
+    bool has_gaps = !view_flat_stride(view, last ? AXIS_N : AXIS_D);
     int64_t stride = max64(llabs(view->stride[AXIS_W]), 1);
     if (last)
         view->alignment = view_vector(view, AXIS_C) * ptx_type_size(view->type);

@@ -21,8 +21,7 @@ void coarsen_rows(struct conv_problem *p);
  * and a long one to a power of two. */
 int64_t side_class(int64_t side);
 
-/* How much longer the input is than the output, in strides and rounded up. Sizes hardly change it.
- */
+/* How much longer the input is than the output, in strides, rounded up. Sizes hardly change it. */
 int64_t surplus_inputs(const struct conv_problem *p, int axis);
 
 /* Whether an image is so small that how its tiles fit counts for more than sharing them. */

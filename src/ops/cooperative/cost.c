@@ -212,8 +212,8 @@ double cooperative_us(const struct conv_problem *p, const struct cooperative_spe
     double busy = s->steps * step.busy + ends_clocks(s);
     double alone = BLOCK_LATENCY + ends_clocks(s) + s->steps * step.alone;
     int64_t turns = ceil_div(cooperative_blocks(p, s), target->sm_count);
-    int64_t together = min64(turns, s->resident), rounds = turns / together,
-            rest = turns % together;
+    int64_t together = min64(turns, s->resident), rounds = turns / together;
+    int64_t rest = turns % together;
     double clocks = (double)rounds * overlapped((double)together * busy, alone);
     if (rest)
         clocks += overlapped(((double)rest + IMBALANCE * (double)(together - rest)) * busy, alone);

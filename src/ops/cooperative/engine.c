@@ -211,34 +211,42 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine pointwise_mma_engine = {
-    "pointwise_mma",
-    PTX_CONV_DIRECT,
-    list_pointwise_mma,
-    describe,
-    append,
+    .name = "pointwise_mma",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list_pointwise_mma,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_ENGINE,
 };
+
 const struct conv_engine pointwise_fma_engine = {
-    "pointwise_fma",
-    PTX_CONV_DIRECT,
-    list_pointwise_fma,
-    describe,
-    append,
+    .name = "pointwise_fma",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list_pointwise_fma,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_ENGINE,
     .is_portable = true,
 };
+
 const struct conv_engine implicit_mma_engine = {
-    "implicit_mma",          PTX_CONV_IMPLICIT_GEMM,         list_mma, describe, append,
-    .takes_pad_modes = true, .invariance = INVARIANT_ENGINE,
+    .name = "implicit_mma",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list_mma,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_ENGINE,
 };
+
 const struct conv_engine implicit_fma_engine = {
-    "implicit_fma",
-    PTX_CONV_IMPLICIT_GEMM,
-    list_fma,
-    describe,
-    append,
+    .name = "implicit_fma",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list_fma,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_ENGINE,
     .is_portable = true,

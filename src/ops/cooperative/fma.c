@@ -98,7 +98,7 @@ static void multiply(ptx_builder *b, const struct factor f[SIDES],
 
 const struct multiplier fma_multiplier = {
     .line_unit = {ROW_LANES, COLUMN_LANES},
-    .most_lines = {MOST_THREAD_LINES * ROW_LANES, MOST_THREAD_LINES *COLUMN_LANES},
+    .most_lines = {(MOST_THREAD_LINES * ROW_LANES), (MOST_THREAD_LINES * COLUMN_LANES)},
     .sharing_lanes = {ROW_LANES, COLUMN_LANES},
     .slice = slice,
     .swizzle = swizzle,

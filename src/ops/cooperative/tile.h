@@ -15,8 +15,7 @@ struct shared_tile {
     ptx_type type;
     int32_t lines, depth;
     int32_t lines_inner;
-    int32_t
-        swizzle; /* neighbouring rows trade pieces of this many bytes to spread over the banks */
+    int32_t swizzle; /* neighbouring rows trade pieces of so many bytes, to spread over banks */
 };
 
 static inline int shared_tile_bytes(const struct shared_tile *tile)

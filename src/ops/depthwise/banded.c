@@ -261,8 +261,8 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
 {
     const struct frame_config *c = &f->config;
     const int32_t *taps = f->window.taps;
-    int blocks = c->patch[AXIS_H] * blocks_across(f),
-        read = blocks_read(f).last - blocks_read(f).first + 1;
+    int blocks = c->patch[AXIS_H] * blocks_across(f);
+    int read = blocks_read(f).last - blocks_read(f).first + 1;
     double turns = (double)taps[AXIS_D] * taps[AXIS_H] / c->rows_in_turn;
     double pairs = rows_multiplied(f, c->rows_in_turn);
     double products = turns * pairs * products_in_row(f, 1);
@@ -353,11 +353,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine depthwise_banded_engine = {
-    "depthwise_banded",
-    PTX_CONV_DIRECT,
-    list,
-    frame_describe,
-    append,
+    .name = "depthwise_banded",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = frame_describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_CONFIG,
 };

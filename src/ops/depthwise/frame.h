@@ -86,7 +86,7 @@ int32_t rows_in_turn(int filter_rows, int64_t budget);
 /* The distinct cells that `outputs` neighbours read through `taps` taps, at most. */
 double frame_cells_read(const struct frame *f, int axis, int outputs, int taps);
 
-/* Considers the one config that is wanted; false if any is. */
+/* If `choices` asks for one config alone, considers that and returns true. */
 bool frame_lists_only(const struct conv_problem *p, const struct frame_kernel *kernel,
                       struct choices *choices);
 

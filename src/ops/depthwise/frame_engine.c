@@ -131,8 +131,8 @@ static struct frame lay_out(const struct conv_problem *p, const struct frame_ker
 /* Pads both boxes for the way that a warp's lanes, or a matrix's rows, step from patch to patch. */
 static void pad_boxes(struct frame *f, const struct frame_kernel *kernel, double conflicts[2])
 {
-    struct box_access in = {.bytes = kernel->input_bytes(f)},
-                      out = {.bytes = kernel->output_bytes(f)};
+    struct box_access in = {.bytes = kernel->input_bytes(f)};
+    struct box_access out = {.bytes = kernel->output_bytes(f)};
     for (int axis = 0; axis < AXES; axis++) {
         bool still = axis == AXIS_C && kernel->shares_channel;
         in.count[axis] = out.count[axis] = still ? 1 : f->config.patches[axis];
@@ -165,8 +165,7 @@ static void add_copy(struct frame_work *work, const struct box *box, struct box_
                     1.5 * per_access * parts;
 }
 
-/* A padding mode has the threads fetch a layer of the box for each cell of padding, unit by unit.
- */
+/* A padding mode has threads fetch a layer of the box for each cell of padding, unit by unit. */
 static double border_instructions(const struct conv_problem *p, const struct frame *f)
 {
     const double each = 40.0 / 32;
@@ -270,7 +269,7 @@ static void add_planes(struct search *s, int left)
         patches[AXIS_N] = balanced_patches(s, AXIS_N, left);
     } else if (s->kernel->shares_channel) {
         /* Images share a filter table, and channels make longer runs. So try both: images alone,
- and as few as fill the 16 rows of a product. */
+         * and as few as fill the 16 rows of a product. */
         patches[AXIS_C] = 1;
         patches[AXIS_N] = balanced_patches(s, AXIS_N, left);
         consider(s->p, s->kernel, s->config, s->choices);

@@ -255,5 +255,10 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine depthwise_paired_engine = {
-    "depthwise_paired", PTX_CONV_DIRECT, list, describe, append, .invariance = INVARIANT_ENGINE,
+    .name = "depthwise_paired",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = describe,
+    .append = append,
+    .invariance = INVARIANT_ENGINE,
 };

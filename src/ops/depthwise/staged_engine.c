@@ -157,8 +157,7 @@ static double estimate(const struct search *s, const struct tile *tile, double t
 
 /* ---- The search ---- */
 
-/* Tiles hold whole sets of interleaved patches, and all or one of the outputs of an input channel.
- */
+/* Tiles hold whole sets of interleaved patches, and all or one of an input channel's outputs. */
 static int64_t tile_grain(const struct conv_problem *p, int axis, int outputs)
 {
     return axis == AXIS_C ? conv_group_outputs(p) : lattice_of(&p->window, axis, outputs).gap;
@@ -280,11 +279,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine depthwise_staged_engine = {
-    "depthwise_staged",
-    PTX_CONV_DIRECT,
-    list,
-    describe,
-    append,
+    .name = "depthwise_staged",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_ENGINE,
 };

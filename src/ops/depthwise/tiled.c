@@ -103,8 +103,7 @@ static void multiply_rows(void *kernel, struct patch patch, int rows)
                   window->taps[AXIS_W] - looped);
 }
 
-/* A whole row may end inside a vector. The box has room for the rest, which repeats the last sum.
- */
+/* A row may end inside a vector. The box has room for the rest, which repeats the last sum. */
 static void write_patch(struct tiled_kernel *k, struct patch patch,
                         const struct channel_terms *terms)
 {
@@ -173,8 +172,8 @@ static struct frame_work count_work(const struct frame *f, double in_conflicts,
     const int32_t *taps = f->window.taps;
     int words = ptx_type_size(f->table.type) / 4, sums = c->patch[AXIS_H] * c->patch[AXIS_W];
     int columns = looped_columns(&f->window) ? COLUMN_TURN : taps[AXIS_W];
-    double all_taps = (double)window_taps(&f->window),
-           turns = all_taps / (c->rows_in_turn * columns);
+    double all_taps = (double)window_taps(&f->window);
+    double turns = all_taps / (c->rows_in_turn * columns);
     double rows = turns * frame_cells_read(f, AXIS_H, c->patch[AXIS_H], c->rows_in_turn);
     double in_row = frame_cells_read(f, AXIS_W, c->patch[AXIS_W], columns);
     double loads = rows * (in_row / input_vector(f) + (c->whole[AXIS_W] ? 0.2 : 0.32));
@@ -242,11 +241,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine depthwise_tiled_engine = {
-    "depthwise_tiled",
-    PTX_CONV_DIRECT,
-    list,
-    frame_describe,
-    append,
+    .name = "depthwise_tiled",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = frame_describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_ENGINE,
     .is_portable = true,

@@ -16,8 +16,7 @@ static int64_t count_threads(const struct conv_problem *p, const struct window_c
     return ceil_div(n->patches, c->turns) * (p->y.extent[AXIS_C] / c->tile[AXIS_C]);
 }
 
-/* Clocks of L1 for one warp. With few channels, its lanes lie a patch apart and touch many lines.
- */
+/* Clocks of L1 for one warp. With few channels, lanes lie a patch apart and touch many lines. */
 static double l1_clocks(const struct conv_problem *p, const struct window_config *c,
                         const struct patch_counts *n)
 {
@@ -136,11 +135,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine depthwise_window_engine = {
-    "depthwise_window",
-    PTX_CONV_DIRECT,
-    list,
-    describe,
-    append,
+    .name = "depthwise_window",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_ENGINE,
     .is_portable = true,

@@ -27,14 +27,14 @@ static bool can_fetch(const struct planes *s, const struct operand *operand,
 }
 
 /* How many blocks an SM holds; 0 if the shape will not do. */
-static int count_resident(const struct planes_layout *f, struct planes_work group,
+static int count_resident(const struct planes_layout *l, struct planes_work group,
                           const struct choices *choices)
 {
-    const struct planes *s = &f->s;
-    if (!group.registers || !can_fetch(s, &s->x, &f->p->x) || !can_fetch(s, &s->dy, &f->p->y) ||
-        planes_tiles(f) > 1 << 30)
+    const struct planes *s = &l->s;
+    if (!group.registers || !can_fetch(s, &s->x, &l->p->x) || !can_fetch(s, &s->dy, &l->p->y) ||
+        planes_tiles(l) > 1 << 30)
         return 0;
-    int sums = s->shape.piece[AXIS_C] * f->kernel->sum_registers(s);
+    int sums = s->shape.piece[AXIS_C] * l->kernel->sum_registers(s);
     int fetching = s->shape.transits ? TRANSIT_REGISTERS
                                      : stream_registers(&s->x.box) + stream_registers(&s->dy.box);
     fetching += choices->specialize || s->shape.transits ? 0 : SIZE_REGISTERS;
@@ -73,28 +73,28 @@ static void add_fetch(struct tile_work *work, const struct planes *s, const stru
     work->shared += print.bytes / LINE_BYTES + 0.75 * runs + 1.9 * trips + 0.18 * stores;
 }
 
-static int64_t count_rounds(const struct planes_layout *f)
+static int64_t count_rounds(const struct planes_layout *l)
 {
-    return ceil_div(planes_patches(&f->s.shape), (int64_t)f->kernel->group * f->s.shape.shares);
+    return ceil_div(planes_patches(&l->s.shape), (int64_t)l->kernel->group * l->s.shape.shares);
 }
 
-static struct tile_work count_tile(const struct planes_layout *f, struct planes_work group)
+static struct tile_work count_tile(const struct planes_layout *l, struct planes_work group)
 {
-    const struct planes_shape *shape = &f->s.shape;
-    double groups = (double)ceil_div(planes_patches(shape), f->kernel->group) * shape->jobs *
+    const struct planes_shape *shape = &l->s.shape;
+    double groups = (double)ceil_div(planes_patches(shape), l->kernel->group) * shape->jobs *
                     shape->piece[AXIS_C];
     struct tile_work work = {groups * group.issued, groups * group.shared,
                              groups * group.arithmetic};
-    add_fetch(&work, &f->s, &f->s.x, &f->p->x);
-    add_fetch(&work, &f->s, &f->s.dy, &f->p->y);
+    add_fetch(&work, &l->s, &l->s.x, &l->p->x);
+    add_fetch(&work, &l->s, &l->s.dy, &l->p->y);
     return work;
 }
 
 /* The units of an SM overlap well among blocks, and little within one, whose phases take turns. */
-static double estimate(const struct planes_layout *f, struct tile_work work, struct deal deal,
+static double estimate(const struct planes_layout *l, struct tile_work work, struct deal deal,
                        int64_t parts, const ptx_target *target)
 {
-    const struct planes *s = &f->s;
+    const struct planes *s = &l->s;
     double warps = s->shape.jobs * s->shape.shares, turns = (double)ceil_div(deal.turns, parts);
     double blocks = (double)ceil_div(parts * deal.blocks_in_part, target->sm_count);
     double busy = overlapped(overlapped(work.issued / 4.4, work.shared),
@@ -107,35 +107,35 @@ static double estimate(const struct planes_layout *f, struct tile_work work, str
     double clocks = overlapped(blocks * (turns * busy + ends), waiting);
     double fetched =
         (double)(deal.turns * deal.blocks_in_part) * (0.048 * work.bytes + 2.1 * work.runs);
-    double memory = memory_us(target, 0.86 * conv_bytes(f->p) + fetched);
+    double memory = memory_us(target, 0.86 * conv_bytes(l->p) + fetched);
     return 0.8 + overlapped(memory, clocks / CLOCKS_PER_US) + 0.24 * serial / CLOCKS_PER_US +
-           parts_us(f->p, target, parts);
+           parts_us(l->p, target, parts);
 }
 
-static struct deal deal_of(const struct planes_layout *f)
+static struct deal deal_of(const struct planes_layout *l)
 {
-    const struct planes *s = &f->s;
-    return (struct deal){planes_tiles(f),
-                         count_rounds(f) * f->kernel->terms_in_row * s->shape.patch[AXIS_H],
+    const struct planes *s = &l->s;
+    return (struct deal){planes_tiles(l),
+                         count_rounds(l) * l->kernel->terms_in_row * s->shape.patch[AXIS_H],
                          (int64_t)s->crew * s->channel_tiles};
 }
 
 /* Tries two waves, one, and the fewest parts. Gives DBL_MAX if the shape will not do. */
-static double choose_parts(struct planes_layout *f, const struct choices *choices, int32_t *parts)
+static double choose_parts(struct planes_layout *l, const struct choices *choices, int32_t *parts)
 {
-    struct planes_work group = f->kernel->work(&f->s);
-    int resident = f->s.shape.resident = count_resident(f, group, choices);
+    struct planes_work group = l->kernel->work(&l->s);
+    int resident = l->s.shape.resident = count_resident(l, group, choices);
     double least = DBL_MAX;
     if (!resident)
         return least;
-    struct tile_work work = count_tile(f, group);
-    struct deal deal = deal_of(f);
+    struct tile_work work = count_tile(l, group);
+    struct deal deal = deal_of(l);
     const struct planes_config *only = choices->only;
     for (int blocks = 2 * resident; blocks >= 0; blocks -= resident) {
         if (only && (only->parts > 1) != (blocks > 0))
             continue;
-        int64_t count = count_parts(f->p, choices, deal, blocks);
-        double microseconds = count ? estimate(f, work, deal, count, choices->target) : DBL_MAX;
+        int64_t count = count_parts(l->p, choices, deal, blocks);
+        double microseconds = count ? estimate(l, work, deal, count, choices->target) : DBL_MAX;
         *parts = microseconds < least ? (int32_t)count : *parts;
         least = microseconds < least ? microseconds : least;
     }
@@ -148,18 +148,18 @@ static bool has_room_to_pad(const struct planes *s, const ptx_target *target)
     return planes_fit(s, target, planes_shared_bytes(s) + s->box_bytes / 2);
 }
 
-bool consider_planes(struct planes_layout *f, struct choices *choices)
+bool consider_planes(struct planes_layout *l, struct choices *choices)
 {
     struct planes_config config = {0};
-    lay_out_planes(f);
-    double microseconds = choose_parts(f, choices, &config.parts);
+    lay_out_planes(l);
+    double microseconds = choose_parts(l, choices, &config.parts);
     if (config.parts && is_wanted(choices, microseconds) &&
-        !has_room_to_pad(&f->s, choices->target)) {
-        pad_planes(&f->s);
+        !has_room_to_pad(&l->s, choices->target)) {
+        pad_planes(&l->s);
         config.parts = 0;
-        microseconds = at_least(choose_parts(f, choices, &config.parts), microseconds);
+        microseconds = at_least(choose_parts(l, choices, &config.parts), microseconds);
     }
-    config.shape = f->s.shape;
+    config.shape = l->s.shape;
     if (config.parts)
         offer(choices, &config, sizeof config, microseconds);
     return config.parts;

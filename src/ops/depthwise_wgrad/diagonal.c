@@ -218,4 +218,10 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine wgrad_diagonal_engine = {
-    "wgrad_diagonal", PTX_CONV_DIRECT, list, planes_describe, append, .takes_pad_modes = true};
+    .name = "wgrad_diagonal",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = planes_describe,
+    .append = append,
+    .takes_pad_modes = true,
+};

@@ -26,41 +26,41 @@ struct planes_layout start_planes(const struct conv_problem *p, const struct pla
 
 /* Shares the copy among the threads. Along an axis that one tile covers, the tensor always starts
  * at the same cell, and the padding is left out. */
-static void share_copy(const struct planes_layout *f, struct operand *operand,
+static void share_copy(const struct planes_layout *l, struct operand *operand,
                        const int16_t *longest, const int64_t start[AXES])
 {
-    if (f->s.shape.transits)
+    if (l->s.shape.transits)
         operand->box.unit[AXIS_W] = TRANSIT_MATRIX;
     for (int axis = 0; axis < AXES; axis++) {
         int64_t unit = operand->box.unit[axis], end = round_up(operand->span[axis], unit), lead = 0;
-        if (is_whole(&f->s.shape, axis) &&
-            (operand != &f->s.x || f->s.pad_modes[axis] == PTX_PAD_ZEROS)) {
+        if (is_whole(&l->s.shape, axis) &&
+            (operand != &l->s.x || l->s.pad_modes[axis] == PTX_PAD_ZEROS)) {
             lead = min64(round_down(max64(start[axis], 0), unit), end - unit);
             end = min64(end, start[axis] + longest[axis - AXIS_D]);
         }
         operand->lead[axis] = (int32_t)lead;
         operand->span[axis] = (int32_t)round_up(max64(end - lead, 1), unit);
     }
-    if (!f->s.shape.transits)
-        box_assign_threads(&operand->box, operand->span, planes_threads(&f->s.shape));
+    if (!l->s.shape.transits)
+        box_assign_threads(&operand->box, operand->span, planes_threads(&l->s.shape));
 }
 
-static void lay_out_dy(struct planes_layout *f)
+static void lay_out_dy(struct planes_layout *l)
 {
-    struct operand *dy = &f->s.dy;
-    const struct view *view = &f->p->y;
+    struct operand *dy = &l->s.dy;
+    const struct view *view = &l->p->y;
     int axis = box_vector_axis(view);
     for (int i = 0; i < AXES; i++)
-        dy->span[i] = f->s.shape.patch[i] * f->s.shape.patches[i];
+        dy->span[i] = l->s.shape.patch[i] * l->s.shape.patches[i];
     dy->box =
         box_of(view, dy->span, (int)min64(view_vector(view, axis), lowest_bit(dy->span[axis])));
-    share_copy(f, dy, f->s.shape.longest_dy, (int64_t[AXES]){0});
+    share_copy(l, dy, l->s.shape.longest_dy, (int64_t[AXES]){0});
 }
 
 /* Unless tiles start at whole input channels or lie within one, they may straddle one more. */
-static void lay_out_x(struct planes_layout *f)
+static void lay_out_x(struct planes_layout *l)
 {
-    struct planes *s = &f->s;
+    struct planes *s = &l->s;
     const int32_t *tile = s->dy.box.extent;
     int32_t extent[AXES], channels = tile[AXIS_C], vector = s->shape.vector;
     int64_t start[AXES];
@@ -74,11 +74,11 @@ static void lay_out_x(struct planes_layout *f)
     bool straddles = channels % s->multiplier && s->multiplier % channels;
     extent[AXIS_C] = s->x.span[AXIS_C] = (int32_t)ceil_div(channels, s->multiplier) + straddles;
     extent[AXIS_W] +=
-        (int32_t)round_up(planes_reach(s, AXIS_W), f->kernel->overread) - planes_reach(s, AXIS_W);
-    if (view_has_channels_last(&f->p->x))
+        (int32_t)round_up(planes_reach(s, AXIS_W), l->kernel->overread) - planes_reach(s, AXIS_W);
+    if (view_has_channels_last(&l->p->x))
         vector = straddles ? 1 : (int32_t)min64(vector, lowest_bit(extent[AXIS_C]));
-    s->x.box = box_of(&f->p->x, extent, vector);
-    share_copy(f, &s->x, s->shape.longest_x, start);
+    s->x.box = box_of(&l->p->x, extent, vector);
+    share_copy(l, &s->x, s->shape.longest_x, start);
 }
 
 static void place_boxes(struct planes *s)
@@ -112,13 +112,13 @@ int64_t count_jobs(struct planes *s)
     return jobs;
 }
 
-void lay_out_planes(struct planes_layout *f)
+void lay_out_planes(struct planes_layout *l)
 {
-    struct planes *s = &f->s;
+    struct planes *s = &l->s;
     s->crew = (int32_t)ceil_div(count_jobs(s), s->shape.jobs);
-    s->channel_tiles = (int32_t)ceil_div(f->p->y.extent[AXIS_C], s->shape.patches[AXIS_C]);
-    lay_out_dy(f);
-    lay_out_x(f);
+    s->channel_tiles = (int32_t)ceil_div(l->p->y.extent[AXIS_C], s->shape.patches[AXIS_C]);
+    lay_out_dy(l);
+    lay_out_x(l);
     place_boxes(s);
 }
 
@@ -148,15 +148,15 @@ bool planes_fit(const struct planes *s, const ptx_target *target, int shared_byt
     return resident_blocks(target, planes_threads(&s->shape), 1, shared_bytes) >= s->shape.resident;
 }
 
-static int64_t tiles_along(const struct planes_layout *f, int axis)
+static int64_t tiles_along(const struct planes_layout *l, int axis)
 {
-    return ceil_div(f->p->y.extent[axis], f->s.dy.box.extent[axis]);
+    return ceil_div(l->p->y.extent[axis], l->s.dy.box.extent[axis]);
 }
 
-int64_t planes_tiles(const struct planes_layout *f)
+int64_t planes_tiles(const struct planes_layout *l)
 {
-    return tiles_along(f, AXIS_N) * tiles_along(f, AXIS_D) * tiles_along(f, AXIS_H) *
-           tiles_along(f, AXIS_W);
+    return tiles_along(l, AXIS_N) * tiles_along(l, AXIS_D) * tiles_along(l, AXIS_H) *
+           tiles_along(l, AXIS_W);
 }
 
 void planes_describe(const void *config, char *text, size_t size)
@@ -170,14 +170,14 @@ void planes_describe(const void *config, char *text, size_t size)
              c->parts);
 }
 
-static void step_walk(struct step *step, const struct planes_layout *f, int64_t parts)
+static void step_walk(struct step *step, const struct planes_layout *l, int64_t parts)
 {
     for (int axis = AXIS_D; axis < AXES; axis++)
-        if (is_whole(&f->s.shape, axis))
+        if (is_whole(&l->s.shape, axis))
             step_constant(step, tile_counts[axis], PTX_U32, 1);
         else
-            step_divisor(step, tile_counts[axis], tiles_along(f, axis));
-    step_size(step, "tiles", PTX_U32, planes_tiles(f));
+            step_divisor(step, tile_counts[axis], tiles_along(l, axis));
+    step_size(step, "tiles", PTX_U32, planes_tiles(l));
     step_size(step, "parts", PTX_U32, parts);
 }
 
@@ -199,19 +199,19 @@ void planes_append(const struct conv_problem *p, const struct planes_kernel *ker
 {
     const struct planes_config *c = config;
     struct partial_filters parts = parts_like_result(p, c->parts);
-    struct planes_layout f = start_planes(p, kernel, c->shape);
-    struct planes *s = &f.s;
+    struct planes_layout l = start_planes(p, kernel, c->shape);
+    struct planes *s = &l.s;
     s->epilogue = parts_epilogue(p, &parts);
-    lay_out_planes(&f);
+    lay_out_planes(&l);
     pad_planes(s);
     if (!planes_fit(s, &recipe->target, planes_shared_bytes(s)))
-        lay_out_planes(&f);
+        lay_out_planes(&l);
     struct step *step =
         recipe_add(recipe, kernel->generate, s, sizeof *s, conv_name(p, kernel->family).text);
     step->awaits_inputs = true;
     step->uses_tensor_cores = kernel->uses_tensor_cores;
     step_operands(step, p, s);
-    step_walk(step, &f, c->parts);
+    step_walk(step, &l, c->parts);
     int64_t blocks = (int64_t)c->parts * s->crew * s->channel_tiles;
     step_launch(step, blocks, planes_threads(&s->shape),
                 evenly_spread(&recipe->target, blocks, planes_shared_bytes(s)));

@@ -261,8 +261,7 @@ static void walk_tiles(struct walk *w)
     ptx_end_for(b);
 }
 
-/* The slots take the boxes' place. Then a thread owns a weight, and its neighbours the next taps.
- */
+/* The slots take the boxes' place. A thread owns a weight, and its neighbours the next taps. */
 static void add_slots(const struct walk *w)
 {
     ptx_builder *b = w->k.b;

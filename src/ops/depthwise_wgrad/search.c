@@ -13,7 +13,7 @@ enum {
 };
 
 struct search {
-    struct planes_layout l;
+    struct planes_layout layout;
     struct choices *choices;
     bool has_fit;
     bool wants_one; /* any shape that fits is as good as another, so all sizes share the first */
@@ -25,139 +25,146 @@ static int32_t balanced(int64_t all, int64_t most)
     return (int32_t)even_part(all, max64(most, 1));
 }
 
-static int64_t patches_needed(const struct search *f, int axis)
+static int64_t patches_needed(const struct search *search, int axis)
 {
-    return ceil_div(known_size(f->l.p->y.extent[axis], axis, f->choices->specialize),
-                    f->l.s.shape.patch[axis]);
+    return ceil_div(known_size(search->layout.p->y.extent[axis], axis, search->choices->specialize),
+                    search->layout.s.shape.patch[axis]);
 }
 
 /* Spends patches on W until rows are long enough, and the rest on the other axes. A tile that is
  * one long row takes whole groups. */
-static void grow_tile(struct search *f, int64_t budget)
+static void grow_tile(struct search *search, int64_t budget)
 {
-    struct planes_shape *shape = &f->l.s.shape;
-    int64_t row =
-        (view_has_channels_last(&f->l.p->y) ? ROW_PIXELS : 2 * ROW_PIXELS) / shape->patch[AXIS_W];
-    int64_t across = min64(budget, max64(row, budget / patches_needed(f, AXIS_H)));
+    struct planes_shape *shape = &search->layout.s.shape;
+    int64_t row = (view_has_channels_last(&search->layout.p->y) ? ROW_PIXELS : 2 * ROW_PIXELS) /
+                  shape->patch[AXIS_W];
+    int64_t across = min64(budget, max64(row, budget / patches_needed(search, AXIS_H)));
     for (int i = 0; i < COUNT_OF(pixel_axes); i++) {
         int axis = pixel_axes[i];
-        shape->patches[axis] = balanced(patches_needed(f, axis), i ? budget : across);
+        shape->patches[axis] = balanced(patches_needed(search, axis), i ? budget : across);
         budget /= shape->patches[axis];
     }
     if (planes_patches(shape) == shape->patches[AXIS_W] && shape->patches[AXIS_W] > row)
-        shape->patches[AXIS_W] = (int32_t)round_up(shape->patches[AXIS_W], f->l.kernel->group);
+        shape->patches[AXIS_W] =
+            (int32_t)round_up(shape->patches[AXIS_W], search->layout.kernel->group);
 }
 
-static void find_whole_axes(struct search *f)
+static void find_whole_axes(struct search *search)
 {
-    struct planes_shape *shape = &f->l.s.shape;
+    struct planes_shape *shape = &search->layout.s.shape;
     for (int axis = AXIS_D; axis < AXES; axis++) {
-        int64_t x = known_size(f->l.p->x.extent[axis], axis, f->choices->specialize);
-        int64_t dy = known_size(f->l.p->y.extent[axis], axis, f->choices->specialize);
+        int64_t x = known_size(search->layout.p->x.extent[axis], axis, search->choices->specialize);
+        int64_t dy =
+            known_size(search->layout.p->y.extent[axis], axis, search->choices->specialize);
         bool is_whole = (int64_t)shape->patch[axis] * shape->patches[axis] >= dy &&
-                        max64(x, dy) <= (f->choices->specialize ? INT16_MAX : LARGE_SIDE);
+                        max64(x, dy) <= (search->choices->specialize ? INT16_MAX : LARGE_SIDE);
         shape->longest_x[axis - AXIS_D] = (int16_t)(is_whole ? x : 0);
         shape->longest_dy[axis - AXIS_D] = (int16_t)(is_whole ? dy : 0);
     }
 }
 
-static bool is_done(const struct search *f)
+static bool is_done(const struct search *search)
 {
-    return f->wants_one && f->has_fit;
+    return search->wants_one && search->has_fit;
 }
 
 /* Tiles give each thread about so many bytes to fetch, in whole rounds of patches. */
-static void list_lengths(struct search *f)
+static void list_lengths(struct search *search)
 {
-    struct planes_shape *shape = &f->l.s.shape;
-    const int32_t *stride = f->l.s.window.stride;
-    int64_t round = (int64_t)f->l.kernel->group * shape->shares, previous = 0;
+    struct planes_shape *shape = &search->layout.s.shape;
+    const int32_t *stride = search->layout.s.window.stride;
+    int64_t round = (int64_t)search->layout.kernel->group * shape->shares, previous = 0;
     int64_t patch_bytes = (int64_t)shape->patch[AXIS_H] * shape->patch[AXIS_W] *
                           shape->patches[AXIS_C] * (1 + stride[AXIS_H] * stride[AXIS_W]) *
-                          ptx_type_size(f->l.p->y.type);
-    for (int64_t bytes = MOST_BYTES >> f->wants_one; bytes >= FEWEST_BYTES && !is_done(f);
+                          ptx_type_size(search->layout.p->y.type);
+    for (int64_t bytes = MOST_BYTES >> search->wants_one; bytes >= FEWEST_BYTES && !is_done(search);
          bytes /= 2) {
-        grow_tile(f, round * max64(planes_threads(shape) * bytes / (patch_bytes * round), 1));
-        find_whole_axes(f);
+        grow_tile(search, round * max64(planes_threads(shape) * bytes / (patch_bytes * round), 1));
+        find_whole_axes(search);
         if (planes_patches(shape) != previous)
-            f->has_fit |= consider_planes(&f->l, f->choices);
+            search->has_fit |= consider_planes(&search->layout, search->choices);
         previous = planes_patches(shape);
     }
 }
 
-static void list_tiles(struct search *f)
+static void list_tiles(struct search *search)
 {
-    int64_t rows = known_size(f->l.p->y.extent[AXIS_H], AXIS_H, f->choices->specialize);
-    int32_t tallest = (int32_t)min64(next_power_of_two(rows), PLANES_MAX_ROWS >> f->wants_one);
-    for (int32_t height = tallest; height > 1 || (height && (rows == 1 || !f->has_fit));
+    int64_t rows =
+        known_size(search->layout.p->y.extent[AXIS_H], AXIS_H, search->choices->specialize);
+    int32_t tallest = (int32_t)min64(next_power_of_two(rows), PLANES_MAX_ROWS >> search->wants_one);
+    for (int32_t height = tallest; height > 1 || (height && (rows == 1 || !search->has_fit));
          height /= 2) {
-        f->l.s.shape.patch[AXIS_H] = fitted_length(rows, height);
-        list_lengths(f);
+        search->layout.s.shape.patch[AXIS_H] = fitted_length(rows, height);
+        list_lengths(search);
     }
 }
 
 /* The largest piece whose sums fit, in whole filter rows if it can. */
-static bool cut_filter(struct search *f, int registers)
+static bool cut_filter(struct search *search, int registers)
 {
-    int32_t *piece = f->l.s.shape.piece;
-    const struct window *window = &f->l.s.window;
+    int32_t *piece = search->layout.s.shape.piece;
+    const struct window *window = &search->layout.s.window;
     int64_t unit = PLANES_ALIGNMENT / lowest_bit(window->dilation[AXIS_W] | PLANES_ALIGNMENT);
     piece[AXIS_H] = 1;
     piece[AXIS_W] = window->taps[AXIS_W];
-    for (int64_t cuts = 2; f->l.kernel->sum_registers(&f->l.s) > registers; cuts *= 2) {
+    for (int64_t cuts = 2; search->layout.kernel->sum_registers(&search->layout.s) > registers;
+         cuts *= 2) {
         if (piece[AXIS_W] <= unit)
             return false;
         piece[AXIS_W] = (int32_t)round_up(ceil_div(window->taps[AXIS_W], cuts), unit);
     }
-    piece[AXIS_H] = balanced(window->taps[AXIS_H], registers / f->l.kernel->sum_registers(&f->l.s));
+    piece[AXIS_H] = balanced(window->taps[AXIS_H],
+                             registers / search->layout.kernel->sum_registers(&search->layout.s));
     return true;
 }
 
 /* A warp takes several channels if those outnumber the warps and it has room for all their taps. */
-static void list_block(struct search *f, int channels, int warps)
+static void list_block(struct search *search, int channels, int warps)
 {
-    struct planes *s = &f->l.s;
+    struct planes *s = &search->layout.s;
     struct planes_shape *shape = &s->shape;
-    int most = f->l.kernel->most_sums;
-    if (channels >= 2 * f->l.p->y.extent[AXIS_C] || !cut_filter(f, most))
+    int most = search->layout.kernel->most_sums;
+    if (channels >= 2 * search->layout.p->y.extent[AXIS_C] || !cut_filter(search, most))
         return;
-    int fitting = 1 << floor_log2((uint64_t)(most / f->l.kernel->sum_registers(s)));
+    int fitting = 1 << floor_log2((uint64_t)(most / search->layout.kernel->sum_registers(s)));
     shape->patches[AXIS_C] = channels;
     shape->piece[AXIS_C] = (int32_t)min64(ceil_div(channels, warps), fitting);
     shape->jobs = balanced(count_jobs(s), warps);
     shape->shares = warps / shape->jobs;
-    list_tiles(f);
+    list_tiles(search);
 }
 
 /* The TMA unit fetches if it can, into two buffers if they fit. */
-static void list_feeds(struct search *f, int channels, int warps)
+static void list_feeds(struct search *search, int channels, int warps)
 {
-    const struct conv_problem *p = f->l.p;
-    int32_t inputs[AXES] = {[AXIS_C] = channels / f->l.s.multiplier},
-            outputs[AXES] = {[AXIS_C] = channels};
-    bool transits = f->choices->target->sm >= 90 && p->pad_mode == PTX_PAD_ZEROS &&
-                    channels % f->l.s.multiplier == 0 && transit_takes(&p->x, inputs) &&
+    const struct conv_problem *p = search->layout.p;
+    int32_t inputs[AXES] = {[AXIS_C] = channels / search->layout.s.multiplier};
+    int32_t outputs[AXES] = {[AXIS_C] = channels};
+    bool transits = search->choices->target->sm >= 90 && p->pad_mode == PTX_PAD_ZEROS &&
+                    channels % search->layout.s.multiplier == 0 && transit_takes(&p->x, inputs) &&
                     transit_takes(&p->y, outputs);
-    f->has_fit = false;
-    for (int buffers = transits ? 2 : 0; buffers >= 0 && !f->has_fit; buffers--) {
-        f->l.s.shape.transits = buffers;
-        list_block(f, channels, warps);
+    search->has_fit = false;
+    for (int buffers = transits ? 2 : 0; buffers >= 0 && !search->has_fit; buffers--) {
+        search->layout.s.shape.transits = buffers;
+        list_block(search, channels, warps);
     }
 }
 
 /* With channels last, a block needs enough of them to fill sectors. */
-static void list_blocks(struct search *f)
+static void list_blocks(struct search *search)
 {
-    int sector = SECTOR_BYTES / ptx_type_size(f->l.p->y.type);
-    if (view_has_channels_last(&f->l.p->y) && f->l.p->y.extent[AXIS_C] > sector / 4) {
+    int sector = SECTOR_BYTES / ptx_type_size(search->layout.p->y.type);
+    if (view_has_channels_last(&search->layout.p->y) &&
+        search->layout.p->y.extent[AXIS_C] > sector / 4) {
         for (int channels = sector / 2; channels <= 2 * sector; channels *= 2)
-            list_feeds(f, channels, 2 * PLANAR_WARPS);
+            list_feeds(search, channels, 2 * PLANAR_WARPS);
         return;
     }
-    f->wants_one = !f->choices->specialize && f->l.p->y.extent[AXIS_W] > LARGE_SIDE &&
-                   f->l.p->y.extent[AXIS_H] >= LARGE_SIDE;
+    search->wants_one = !search->choices->specialize &&
+                        search->layout.p->y.extent[AXIS_W] > LARGE_SIDE &&
+                        search->layout.p->y.extent[AXIS_H] >= LARGE_SIDE;
     for (int channels = 1; channels <= PLANAR_WARPS; channels *= 2)
-        list_block(f, channels, PLANAR_WARPS);
+        list_block(search, channels, PLANAR_WARPS);
 }
 
 static int32_t widest_vector(const struct conv_problem *p)

@@ -156,4 +156,10 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine wgrad_tiled_engine = {
-    "wgrad_tiled", PTX_CONV_DIRECT, list, planes_describe, append, .takes_pad_modes = true};
+    .name = "wgrad_tiled",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = planes_describe,
+    .append = append,
+    .takes_pad_modes = true,
+};

@@ -192,4 +192,10 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine wgrad_window_engine = {
-    "wgrad_window", PTX_CONV_DIRECT, list, describe, append, .takes_pad_modes = true};
+    .name = "wgrad_window",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+};

@@ -7,6 +7,5 @@ extern const struct conv_engine dgrad_general_engine;
 const struct conv_engine *const dgrad_engines[] = {
     &dgrad_merged_engine,
     &dgrad_general_engine,
-
     NULL,
 };

@@ -136,6 +136,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine dgrad_merged_engine = {
-    "dgrad_merged",          PTX_CONV_IM2COL_GEMM,           list, describe, append,
-    .takes_pad_modes = true, .invariance = INVARIANT_CONFIG,
+    .name = "dgrad_merged",
+    .algorithm = PTX_CONV_IM2COL_GEMM,
+    .list = list,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_CONFIG,
 };

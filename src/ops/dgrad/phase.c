@@ -57,8 +57,8 @@ struct phase_place locate_in_phase(ptx_builder *b, const struct window *window, 
     ptx_val (*divide)(ptx_builder *, ptx_val, ptx_val) = wide ? ptx_div : ptx_div31;
     ptx_val at = ptx_convert(b, position, wide ? PTX_U64 : PTX_U32);
     ptx_val common = ptx_int(window->stride[axis] / phasing.step), step = ptx_int(phasing.step);
-    ptx_val reduced = divide(b, at, common),
-            inverse = ptx_int(inverse_modulo(phasing.dilation, phasing.step));
+    ptx_val reduced = divide(b, at, common);
+    ptx_val inverse = ptx_int(inverse_modulo(phasing.dilation, phasing.step));
     ptx_val phase = ptx_rem(b, ptx_mul(b, ptx_rem(b, reduced, step), inverse), step);
     ptx_val start = ptx_mul(b, phase, ptx_int(phasing.dilation));
     ptx_val on_lattice = ptx_eq(b, ptx_mul(b, reduced, common), at);

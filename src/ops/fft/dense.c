@@ -244,11 +244,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine fft_dense_engine = {
-    "fft_dense",
-    PTX_CONV_FFT,
-    list,
-    describe,
-    append,
+    .name = "fft_dense",
+    .algorithm = PTX_CONV_FFT,
+    .list = list,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_CONFIG,
 };

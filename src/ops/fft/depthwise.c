@@ -93,8 +93,7 @@ static void generate_round_trip(ptx_builder *b, const void *spec, const struct s
 {
     struct tile_kernel k = begin_tile_kernel(b, spec, args);
     locate_pair(&k, k.tile);
-    /* In the first pass a thread meets what it met in the last, so trips need no barrier between.
-     */
+    /* In the first pass a thread meets what it met in the last, so trips need no barrier. */
     int pieces = spec_pieces(k.s);
     if (pieces > 1)
         ptx_for(b, &k.piece, ptx_int(0), ptx_int(pieces), ptx_int(1));
@@ -240,11 +239,11 @@ static void append(const struct conv_problem *whole, const void *config, struct 
 }
 
 const struct conv_engine fft_depthwise_engine = {
-    "fft_depthwise",
-    PTX_CONV_FFT,
-    list,
-    describe,
-    append,
+    .name = "fft_depthwise",
+    .algorithm = PTX_CONV_FFT,
+    .list = list,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_CONFIG,
 };

@@ -43,8 +43,8 @@ static bool prefers_planes(const struct conv_problem *p)
 
 static struct flat_pixels flatten(const struct conv_problem *p, const struct patch_config *c)
 {
-    int64_t width = p->y.extent[AXIS_W], lead = lead_of(p, c),
-            unit = c->pixel_vector ? max64(c->pixel_vector, 2) : 1;
+    int64_t width = p->y.extent[AXIS_W], lead = lead_of(p, c);
+    int64_t unit = c->pixel_vector ? max64(c->pixel_vector, 2) : 1;
     struct flat_pixels flat = {round_up(shared_extent(p, AXIS_W, lead), unit),
                                shared_extent(p, AXIS_H, p->window.pad[AXIS_H]), 1, width};
     if (prefers_planes(p))
@@ -98,7 +98,6 @@ static struct patch_spec lay_out(const struct conv_problem *p, const struct patc
         .lead = lead_of(p, c),
         .pixel_vector = c->pixel_vector,
         .prefetches = c->pixel_vector && window_taps(&p->window) == 1 && !tile->planar_columns,
-
     };
     list_pad_modes(p, s.pad_modes);
     int64_t rows = min64(round_up(patch_length(p, c, c->pitch), tile->planar_columns ? PLANAR_BOX
@@ -286,8 +285,9 @@ static void describe(const void *config, char *text, size_t size)
 static void append(const struct conv_problem *original, const void *config, struct recipe *recipe)
 {
     const struct patch_config *c = config;
-    struct conv_problem simple = conv_simplified(original),
-                        packed = append_packing(&simple, false, recipe), *p = &packed;
+    struct conv_problem simple = conv_simplified(original);
+    struct conv_problem packed = append_packing(&simple, false, recipe);
+    const struct conv_problem *p = &packed;
     struct patch_spec spec = lay_out(p, c, &recipe->target);
     struct flat_pixels flat = flatten(p, c);
     struct step *step = recipe_add(recipe, generate_patch, &spec, sizeof spec,
@@ -306,15 +306,21 @@ static void append(const struct conv_problem *original, const void *config, stru
 }
 
 const struct conv_engine patch_wgmma_engine = {
-    "patch_wgmma",           PTX_CONV_IMPLICIT_GEMM,         list_implicit, describe, append,
-    .takes_pad_modes = true, .invariance = INVARIANT_ENGINE,
+    .name = "patch_wgmma",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list_implicit,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_ENGINE,
 };
+
 const struct conv_engine pointwise_patch_engine = {
-    "pointwise_patch",
-    PTX_CONV_DIRECT,
-    list_pointwise,
-    describe,
-    append,
+    .name = "pointwise_patch",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list_pointwise,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_ENGINE,
 };

@@ -93,7 +93,6 @@ static void multiply_patch(struct patch_kernel *k, int slices)
     products_issue(&k->products, &filter, filter.bytes, seen_by_tap(k, patch.bytes, tap), slices);
     ring_release(b, &k->s->patches, ptx_get(b, k->held_patch),
                  ptx_and(b, frees, ptx_eq(b, tap, ptx_int(0))));
-
     ptx_end_for(b);
     ptx_set(b, k->held_patch, patch.index);
 }

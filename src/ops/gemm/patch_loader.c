@@ -82,8 +82,8 @@ static ptx_ptr unit_at(const struct loader *l, ptx_val row, ptx_val unit)
 static void copy_pixels(const struct loader *l, ptx_val row)
 {
     ptx_builder *b = l->b;
-    ptx_val lane = ptx_and(b, ptx_thread_id(b, 0), ptx_int(WARP - 1)),
-            unit = ptx_and(b, lane, ptx_int(UNITS - 1));
+    ptx_val lane = ptx_and(b, ptx_thread_id(b, 0), ptx_int(WARP - 1));
+    ptx_val unit = ptx_and(b, lane, ptx_int(UNITS - 1));
     ptx_val channel = ptx_mul(b, unit, ptx_int(chunk_inputs(l) / UNITS));
     ptx_val in_group =
         ptx_lt(b, ptx_add(b, l->source->channel, channel), ptx_int(l->s->group_inputs));

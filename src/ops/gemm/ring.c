@@ -38,7 +38,6 @@ static void take_slot(ptx_builder *b, const struct ring_cursor *cursor, enum bar
 {
     const struct ring *ring = cursor->ring;
     ptx_val index = ptx_get(b, cursor->slot), phase = ptx_get(b, cursor->phase);
-
     *slot = (struct ring_slot){
         .index = index,
         .bytes =

@@ -34,8 +34,7 @@ struct ring_cursor ring_start(ptx_builder *b, const struct ring *ring);
 /* A producer waits for the next slot to be free. Each of its threads then arrives at `full`. */
 void ring_acquire(ptx_builder *b, const struct ring_cursor *cursor, struct ring_slot *slot);
 
-/* Steps over a slot that other producer threads fill. There must be no more such teams than slots.
- */
+/* Steps over a slot that other producer threads fill. Such teams must not outnumber the slots. */
 void ring_skip(ptx_builder *b, const struct ring_cursor *cursor);
 
 /* A consumer waits for the next slot to be filled. */

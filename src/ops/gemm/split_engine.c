@@ -8,8 +8,7 @@
 
 enum { MAX_SLOTS = 6, LOW_SLOTS = 3 };
 
-/* With more columns, two sets of sums leave no registers for both parts of a whole step's pixels.
- */
+/* With more columns, two sets of sums leave no registers for both parts of a step's pixels. */
 enum { WIDEST_FOR_WHOLE_STEPS = 96 };
 
 struct split_config {
@@ -199,10 +198,19 @@ static void append(const struct conv_problem *original, const void *config, stru
 }
 
 const struct conv_engine pointwise_split_engine = {
-    "pointwise_split", PTX_CONV_DIRECT, list_pointwise,
-    describe,          append,          .invariance = INVARIANT_CONFIG,
+    .name = "pointwise_split",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list_pointwise,
+    .describe = describe,
+    .append = append,
+    .invariance = INVARIANT_CONFIG,
 };
+
 const struct conv_engine implicit_split_engine = {
-    "implicit_split", PTX_CONV_IMPLICIT_GEMM,         list_implicit, describe,
-    append,           .invariance = INVARIANT_CONFIG,
+    .name = "implicit_split",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list_implicit,
+    .describe = describe,
+    .append = append,
+    .invariance = INVARIANT_CONFIG,
 };

@@ -24,8 +24,7 @@ struct conv_problem append_packing(const struct conv_problem *p, bool input_too,
 struct tiling tiling_of(const struct conv_problem *p, const struct wgmma_tile *tile);
 int64_t count_tiles(const struct tiling *tiling, int64_t positions);
 
-/* The narrowest columns, up to `widest`, with which tiles of pixels on the columns fill whole
- * waves. */
+/* The fewest columns, up to the tile's own, with which tiles of pixels fill whole waves. */
 int32_t columns_for_waves(const struct conv_problem *p, struct wgmma_tile tile, int64_t positions,
                           int64_t blocks_at_once);
 

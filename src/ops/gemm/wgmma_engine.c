@@ -243,10 +243,20 @@ static void append(const struct conv_problem *original, const void *config, stru
 }
 
 const struct conv_engine pointwise_wgmma_engine = {
-    "pointwise_wgmma", PTX_CONV_DIRECT, list_pointwise,
-    describe,          append,          .invariance = INVARIANT_ENGINE,
+    .name = "pointwise_wgmma",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list_pointwise,
+    .describe = describe,
+    .append = append,
+    .invariance = INVARIANT_ENGINE,
 };
+
 const struct conv_engine implicit_wgmma_engine = {
-    "implicit_wgmma",        PTX_CONV_IMPLICIT_GEMM,         list_implicit, describe, append,
-    .takes_pad_modes = true, .invariance = INVARIANT_ENGINE,
+    .name = "implicit_wgmma",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list_implicit,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_ENGINE,
 };

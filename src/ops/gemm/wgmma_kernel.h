@@ -14,9 +14,8 @@ struct wgmma_spec {
     struct writer writer;
     ptx_type math;
     int32_t resident; /* blocks on one SM */
-
-    int32_t splits; /* blocks, in one cluster, that share a tile's steps */
-    int32_t folds;  /* the sums are long, and need a second accumulator */
+    int32_t splits;   /* blocks, in one cluster, that share a tile's steps */
+    int32_t folds;    /* the sums are long, and need a second accumulator */
 };
 
 generator_fn generate_wgmma;

@@ -20,8 +20,7 @@ enum {
 enum drain {
     DRAIN_NONE,     /* this tile cannot be written */
     DRAIN_TMA,      /* channels last with no gaps: one store, which the warpgroup need not await */
-    DRAIN_PLANES,   /* channels first, in aligned rows: the same, from a chunk of channels by pixels
-                     */
+    DRAIN_PLANES,   /* channels first, in aligned rows: the same, from channels by pixels */
     DRAIN_CHANNELS, /* channels last: 8 channels of a pixel for each thread */
     DRAIN_PIXELS,   /* any strides: a pixel or two for each lane, channel by channel */
     DRAIN_SUMS,     /* no chunks: straight from the registers, where f32 fills whole sectors */

@@ -239,8 +239,8 @@ static void write_chunks(const struct writer_state *w, const struct tile_origin 
                          const ptx_var *sums)
 {
     int count = count_chunks(w);
-    bool by_tma = loads_twin_by_tma(w->writer),
-         by_threads = has_twin(&w->writer->epilogue) && !by_tma;
+    bool by_tma = loads_twin_by_tma(w->writer);
+    bool by_threads = has_twin(&w->writer->epilogue) && !by_tma;
     struct held_twin held;
     if (by_threads)
         fetch_twin(w, chunk_of(w, origin, 0), &held);

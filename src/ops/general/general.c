@@ -7,7 +7,6 @@
  * Where outputs are few and the filter is huge, a whole block shares the taps of one output.
  *
  * The data gradient is the same kernel from d output to d input, over the taps of a phase. */
-
 #include "base/util.h"
 #include "ops/conv/engine.h"
 #include "ops/conv/padding.h"
@@ -344,7 +343,6 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     enum { MAX_BLOCKS = 1 << 22 };
     const struct view *result = conv_result(p);
     int32_t inputs = (int32_t)sums_of(p).inputs;
-
     struct general_spec spec = {
         .window = p->window,
         .epilogue = p->epilogue,
@@ -361,7 +359,6 @@ static void append(const struct conv_problem *p, const void *config, struct reci
         .long_sum = sums_of(p).taps * inputs > FOLD_EVERY ||
                     (is_backward(p) && p->pad_mode == PTX_PAD_REPLICATE),
         .backward = is_backward(p),
-
     };
     for (int axis = AXIS_D; axis < AXES && spec.backward; axis++)
         spec.turns[axis] = turns_along(p, axis);
@@ -373,7 +370,6 @@ static void append(const struct conv_problem *p, const void *config, struct reci
         step_backward_tensors(step, p, spec.channels);
     else
         step_conv_tensors(step, p, (int32_t[AXES]){[AXIS_C] = spec.channels});
-
     step_size(step, "items", items <= INT32_MAX ? PTX_U32 : PTX_U64, items);
     for (int axis = AXIS_D; axis < AXES; axis++)
         step_axis_divisor(step, divisor_names[axis], result->rank, axis, result->extent[axis]);
@@ -382,21 +378,22 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine general_engine = {
-    "general",
-    PTX_CONV_DIRECT,
-    list,
-    describe,
-    append,
+    .name = "general",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_CONFIG,
     .is_portable = true,
 };
+
 const struct conv_engine dgrad_general_engine = {
-    "dgrad_general",
-    PTX_CONV_DIRECT,
-    list,
-    describe,
-    append,
+    .name = "dgrad_general",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_CONFIG,
 };

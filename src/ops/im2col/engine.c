@@ -179,5 +179,11 @@ static void describe(const void *config, char *text, size_t size)
              c->axis == AXIS_N ? "images" : "pixels of each image");
 }
 
-const struct conv_engine im2col_engine = {"im2col", PTX_CONV_IM2COL_GEMM,   list, describe,
-                                          append,   .takes_pad_modes = true};
+const struct conv_engine im2col_engine = {
+    .name = "im2col",
+    .algorithm = PTX_CONV_IM2COL_GEMM,
+    .list = list,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+};

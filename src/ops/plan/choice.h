@@ -8,8 +8,7 @@ enum { MAX_CHOICES = 24, MAX_CONFIG_BYTES = 96 };
 
 struct choice {
     double microseconds;
-    _Alignas(
-        8) char config[MAX_CONFIG_BYTES]; /* the engine's own struct, without padding; then zeros */
+    _Alignas(8) char config[MAX_CONFIG_BYTES]; /* the engine's struct, unpadded; then zeros */
 };
 
 struct choices {

@@ -150,9 +150,11 @@ ptx_status ptx_plan_run(const ptx_plan *plan, const ptx_buffers *buffers, void *
     if (own.prepared)
         TRY(check_prepared(plan, own.prepared, own.prepared_format));
     struct filter_part done = own.prepared ? plan->filter : (struct filter_part){0};
-    struct memory memory = {{own.x, own.w, own.bias, own.y, own.workspace, own.scale, own.residual},
-                            own.prepared,
-                            done.bytes};
+    struct memory memory = {
+        .pointers = {own.x, own.w, own.bias, own.y, own.workspace, own.scale, own.residual},
+        .prepared = own.prepared,
+        .prepared_bytes = done.bytes,
+    };
     for (int i = 0; i < PTX_MAX_EXTRAS; i++)
         memory.pointers[ROLE_EXTRA + i] = own.extra[i];
     TRY(check_buffers(plan, &memory, own.workspace_bytes));

@@ -35,11 +35,6 @@ int ranking_wants(const struct ranking *ranking)
     return ranking->capacity == 1 && ranking->forced.config <= 0 ? 1 : MAX_CHOICES;
 }
 
-double ranking_to_beat(const struct ranking *ranking)
-{
-    return ranking->capacity == 1 && ranking->count ? ranking->best->choice.microseconds : 0;
-}
-
 static double merit(const struct ranking *ranking, const struct candidate *candidate)
 {
     const struct candidate *favourite = &ranking->favourite;

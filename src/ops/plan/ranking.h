@@ -26,7 +26,7 @@ struct forcing {
     int config;
 };
 
-/* The caller sets the first five fields and zeroes the rest. */
+/* The caller sets the fields up to `lists`, and zeroes the rest. */
 struct ranking {
     struct forcing forced;
     struct candidate *best;
@@ -47,9 +47,6 @@ bool ranking_admits(struct ranking *ranking, const struct contender *contender);
 
 /* How many choices to ask of each engine. With room for one candidate, its best will do. */
 int ranking_wants(const struct ranking *ranking);
-
-/* The estimate that a candidate must get below to be kept; 0 if any will be. */
-double ranking_to_beat(const struct ranking *ranking);
 
 /* `needs` says why there are no choices, and may be NULL. */
 void ranking_add(struct ranking *ranking, const struct contender *contender,

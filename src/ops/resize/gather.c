@@ -171,8 +171,7 @@ static struct bundle get_bundle(struct gather_kernel *k, const ptx_var *variable
     return values;
 }
 
-/* A loop along one axis, around those after it: chunks of W, then D, then H, as the rank has them.
- */
+/* A loop along one axis, around those after it: chunks of W, then D and H, as the rank has them. */
 static void sum_range(struct gather_kernel *k, int axis, ptx_ptr from, struct bundle *sums)
 {
     ptx_builder *b = k->b;

@@ -131,4 +131,9 @@ static void append(const struct resize_problem *problem, const void *config, str
     step_launch(step, ceil_div(min64(items, INT32_MAX), GATHER_THREADS), GATHER_THREADS, 0);
 }
 
-const struct resize_engine resize_gather_engine = {"gather", list, describe, append};
+const struct resize_engine resize_gather_engine = {
+    .name = "gather",
+    .list = list,
+    .describe = describe,
+    .append = append,
+};

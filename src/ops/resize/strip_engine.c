@@ -264,4 +264,9 @@ static void append(const struct resize_problem *p, const void *config, struct re
     step_launch(step, s.blocks, (int)s.threads, (int)s.shared_bytes);
 }
 
-const struct resize_engine resize_strip_engine = {"strip", list, describe, append};
+const struct resize_engine resize_strip_engine = {
+    .name = "strip",
+    .list = list,
+    .describe = describe,
+    .append = append,
+};

@@ -29,8 +29,7 @@ struct stream {
     ptx_builder *b;
     const struct box *box;
     struct tensor tensor;
-    const ptx_pad_mode
-        *pad_modes; /* NULL for zeros. An axis that has one is not read in vectors. */
+    const ptx_pad_mode *pad_modes; /* NULL for zeros. An axis with one is not read in vectors. */
     ptx_var held[STREAM_MAX_HELD];
 };
 

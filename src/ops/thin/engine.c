@@ -228,11 +228,21 @@ static void append(const struct conv_problem *original, const void *config, stru
 }
 
 const struct conv_engine thin_gather_engine = {
-    "thin_gather",           PTX_CONV_IMPLICIT_GEMM,         list_gather, describe, append,
-    .takes_pad_modes = true, .invariance = INVARIANT_CONFIG,
+    .name = "thin_gather",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list_gather,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_CONFIG,
 };
 
 const struct conv_engine thin_matrix_engine = {
-    "thin_matrix",           PTX_CONV_IMPLICIT_GEMM,         list_matrix, describe, append,
-    .takes_pad_modes = true, .invariance = INVARIANT_CONFIG,
+    .name = "thin_matrix",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list_matrix,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+    .invariance = INVARIANT_CONFIG,
 };

@@ -45,7 +45,7 @@ static ptx_status enter(struct contest *contest, const struct operator_def *op, 
 }
 
 /* Engines of two algorithms may share their kernels. */
-static bool has_twin(const struct contest *contest, const struct candidate *candidate)
+static bool is_entered(const struct contest *contest, const struct candidate *candidate)
 {
     for (int i = 0; i < contest->count; i++) {
         const struct choice *choice = &contest->entrants[i].candidate.choice;
@@ -69,7 +69,7 @@ static ptx_status enter_specialized(struct contest *contest, const struct operat
     qsort(ranked + 1, (size_t)count - 1, sizeof *ranked, compare_chances);
     for (int i = 1; i < count && contest->count < MOST_ENTRANTS; i++)
         if (handicapped(&ranked[i]) < plausible_ratio * ranked->choice.microseconds &&
-            !has_twin(contest, &ranked[i]))
+            !is_entered(contest, &ranked[i]))
             TRY(enter(contest, op, &varied, &ranked[i], PTX_TRIAL_SPECIALIZED));
     return PTX_OK;
 }

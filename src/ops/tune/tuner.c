@@ -43,9 +43,9 @@ static ptx_status consider(struct tuner *tuner, int problem)
     TRY(tuner->op->rank(&request, &(struct ranking){.best = &saved.candidate, .capacity = 1}));
     tuner->op->profile(&request, &profile);
     uint64_t key = hash_bytes(HASH_START, profile.key, strlen(profile.key));
-    bool is_wanted = order->options->tune == PTX_TUNE_ALL ||
-                     !saved_find(tuner->op, &request, order->handle, &saved);
-    if (profile.is_tunable && is_wanted && !is_listed(tuner, key))
+    bool is_due = order->options->tune == PTX_TUNE_ALL ||
+                  !saved_find(tuner->op, &request, order->handle, &saved);
+    if (profile.is_tunable && is_due && !is_listed(tuner, key))
         tuner->tasks[tuner->count++] = (struct task){problem, key};
     return PTX_OK;
 }

@@ -40,8 +40,8 @@ static ptx_val load_vector(const struct bias_kernel *k, ptx_val index, ptx_val e
 {
     ptx_builder *b = k->b;
     struct tensor y = arg_tensor(b, k->args, "dy");
-    ptx_val exists = ptx_and(b, k->valid, ptx_lt(b, index, end)),
-            at[AXES] = {[AXIS_C] = k->channel};
+    ptx_val exists = ptx_and(b, k->valid, ptx_lt(b, index, end));
+    ptx_val at[AXES] = {[AXIS_C] = k->channel};
     for (int axis = AXIS_W; axis >= AXIS_D; axis--)
         at[axis] = split_by_arg(b, &index, k->args, divisor_names[axis]);
     at[AXIS_N] = ptx_convert(b, index, PTX_U32);
@@ -205,4 +205,10 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     finish_gradient(step, p, parts, recipe);
 }
 
-const struct conv_engine bgrad_engine = {"bgrad", PTX_CONV_DIRECT, list, describe, append};
+const struct conv_engine bgrad_engine = {
+    .name = "bgrad",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = describe,
+    .append = append,
+};

@@ -299,6 +299,19 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine wgrad_mma_engine = {
-    "wgrad_mma", PTX_CONV_IMPLICIT_GEMM, list_mma, describe, append, .takes_pad_modes = true};
+    .name = "wgrad_mma",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list_mma,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+};
+
 const struct conv_engine wgrad_fma_engine = {
-    "wgrad_fma", PTX_CONV_IMPLICIT_GEMM, list_fma, describe, append, .takes_pad_modes = true};
+    .name = "wgrad_fma",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list_fma,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+};

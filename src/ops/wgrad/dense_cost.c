@@ -40,18 +40,16 @@ static const struct {
 struct dense_work dense_work_of(const struct conv_problem *p, const ptx_target *target,
                                 double packing_us)
 {
-    enum { FEW = 2, MANY = 66 };
-    struct partial_filters parts = parts_in_layout(p, PTX_NHWC, FEW);
-    double few = reduction_us(p, &parts, target);
-    parts.count = MANY;
-    double each = (reduction_us(p, &parts, target) - few) / (MANY - FEW);
+    enum { MANY_PARTS = 66 };
+    struct reduction_line line =
+        reduction_line(p, parts_in_layout(p, PTX_NHWC, 1), MANY_PARTS, target);
     return (struct dense_work){
         .p = p,
         .target = target,
         .memory_us = fit.memory_share * memory_us(target, conv_bytes_touched(p)),
         .packing_us = packing_us,
-        .reduction_us = few - FEW * each,
-        .us_per_part = each,
+        .reduction_us = line.fixed_us,
+        .us_per_part = line.part_us,
         .filter_elements = (double)view_elements(&p->w),
         .scatters = view_vector(&p->w, AXIS_C) == 1,
     };

@@ -1,5 +1,4 @@
-/* The engine of the weight gradient on wgmma: which feeds, tiles and splits a problem is offered.
- */
+/* The weight gradient on wgmma: which feeds, tiles and splits a problem is offered. */
 #include "base/util.h"
 #include "ops/conv/engine.h"
 #include "ops/gemm/wgmma_common.h"
@@ -369,5 +368,10 @@ static void append(const struct conv_problem *original, const void *config, stru
     finish_gradient(step, p, parts, recipe);
 }
 
-const struct conv_engine wgrad_wgmma_engine = {"wgrad_wgmma", PTX_CONV_IMPLICIT_GEMM, list,
-                                               describe, append};
+const struct conv_engine wgrad_wgmma_engine = {
+    .name = "wgrad_wgmma",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list,
+    .describe = describe,
+    .append = append,
+};

@@ -82,8 +82,7 @@ static ptx_val load_widened(const struct general_kernel *k, ptx_val valid, ptx_p
     return ptx_convert(k->b, ptx_load_or(k->b, valid, p, ptx_zero(p.element)), k->s->sum);
 }
 
-/* Padding is multiplied like any zero, so that an infinite gradient gives the NaN that it should.
- */
+/* Padding is multiplied like any zero, so an infinite gradient gives the NaN that it should. */
 static void add_pixel(const struct general_kernel *k, ptx_val pixel, ptx_val end, ptx_val *sums)
 {
     ptx_builder *b = k->b;
@@ -223,4 +222,10 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine wgrad_general_engine = {
-    "wgrad_general", PTX_CONV_DIRECT, list, describe, append, .takes_pad_modes = true};
+    .name = "wgrad_general",
+    .algorithm = PTX_CONV_DIRECT,
+    .list = list,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+};

@@ -130,4 +130,10 @@ static void append(const struct conv_problem *p, const void *config, struct reci
 }
 
 const struct conv_engine wgrad_padded_engine = {
-    "wgrad_padded", PTX_CONV_IMPLICIT_GEMM, list, describe, append, .takes_pad_modes = true};
+    .name = "wgrad_padded",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+};

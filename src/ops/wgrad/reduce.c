@@ -150,7 +150,7 @@ int64_t most_parts(const struct conv_problem *p, uint64_t workspace_limit)
            (view_elements(&p->w) * ptx_type_size(sum_type(p->math)));
 }
 
-void reserve_parts(struct partial_filters *parts, struct recipe *recipe)
+static void reserve_parts(struct partial_filters *parts, struct recipe *recipe)
 {
     parts->first.place =
         recipe_reserve(recipe, parts->count * parts->stride * ptx_type_size(parts->first.type));
@@ -232,8 +232,20 @@ double reduction_us(const struct conv_problem *p, const struct partial_filters *
     return LAUNCH_US + overlapped(memory_us(target, read + written), r.latency / CLOCKS_PER_US);
 }
 
-void append_reduction(const struct conv_problem *p, const struct partial_filters *parts,
-                      struct recipe *recipe)
+struct reduction_line reduction_line(const struct conv_problem *p, struct partial_filters parts,
+                                     int many, const ptx_target *target)
+{
+    enum { FEW = 2 };
+    parts.count = FEW;
+    double few_us = reduction_us(p, &parts, target);
+    parts.count = many;
+    double part_us = (reduction_us(p, &parts, target) - few_us) / (many - FEW);
+    return (struct reduction_line){few_us - FEW * part_us, part_us};
+}
+
+/* The count is a run-time size. */
+static void append_reduction(const struct conv_problem *p, const struct partial_filters *parts,
+                             struct recipe *recipe)
 {
     struct reduction r = arrange(p, parts, &recipe->target);
     struct step *step =

@@ -21,16 +21,17 @@ struct partial_filters parts_in_layout(const struct conv_problem *p, ptx_layout 
 /* How many dense parts the workspace has room for. */
 int64_t most_parts(const struct conv_problem *p, uint64_t workspace_limit);
 
-/* Gives the parts their place in the workspace. */
-void reserve_parts(struct partial_filters *parts, struct recipe *recipe);
-
 /* What the step adds to a plan's time. The producer's stores are not included. */
 double reduction_us(const struct conv_problem *p, const struct partial_filters *parts,
                     const ptx_target *target);
 
-/* The count is a run-time size. */
-void append_reduction(const struct conv_problem *p, const struct partial_filters *parts,
-                      struct recipe *recipe);
+/* That time as a straight line, through two parts and `many`. */
+struct reduction_line {
+    double fixed_us, part_us;
+};
+
+struct reduction_line reduction_line(const struct conv_problem *p, struct partial_filters parts,
+                                     int many, const ptx_target *target);
 
 /* The gradient of an empty batch. */
 void append_zero_gradient(const struct conv_problem *p, struct recipe *recipe);

@@ -10,17 +10,14 @@
 struct sharing sharing_of(const struct conv_problem *p, struct partial_filters parts,
                           const struct choices *choices)
 {
-    enum { FEW = 2, MANY = 258 };
+    enum { MANY_PARTS = 258 };
     const ptx_target *target = choices->target;
-    parts.count = FEW;
-    double few_us = reduction_us(p, &parts, target);
-    parts.count = MANY;
-    double part_us = (reduction_us(p, &parts, target) - few_us) / (MANY - FEW);
+    struct reduction_line line = reduction_line(p, parts, MANY_PARTS, target);
     return (struct sharing){
         .target = target,
         .memory_us = memory_us(target, conv_bytes_touched(p)),
-        .reduction_us = few_us - FEW * part_us,
-        .part_us = WITH_STORES * part_us,
+        .reduction_us = line.fixed_us,
+        .part_us = WITH_STORES * line.part_us,
         .most_parts = max64(most_parts(p, choices->workspace_limit), 1),
         .scatters = view_is_contiguous(&parts.first, AXIS_C) != view_is_contiguous(&p->w, AXIS_C),
     };
@@ -42,8 +39,8 @@ static double shared_us(const struct sharing *sharing, const struct block_work *
 /* Tries the counts that give every SM equally many blocks, and then ever fewer. */
 struct shares share_out(const struct sharing *sharing, const struct block_work *work)
 {
-    int64_t sms = sharing->target->sm_count,
-            least = max64(ceil_div(work->turns, work->most_turns), 1);
+    int64_t sms = sharing->target->sm_count;
+    int64_t least = max64(ceil_div(work->turns, work->most_turns), 1);
     int64_t most = min64(min64(sharing->most_parts, work->turns), INT32_MAX / work->slabs);
     int64_t wave = sms * work->resident, last = 0;
     struct shares best = {0};

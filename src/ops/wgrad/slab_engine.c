@@ -105,8 +105,7 @@ static void add_spare_warps(struct slab_spec *s, const struct conv_problem *p, i
         shape->pixel_warps *= 2;
 }
 
-/* Finds the grid of about so many warps that multiplies fastest. Many leave each fewer registers.
- */
+/* Finds the fastest grid of about so many warps. More warps leave each fewer registers. */
 static double arrange_warps(const struct search *search, struct slab_spec *s, int about)
 {
     int most_sums = MAX_THREAD_SUMS * FEW_WARPS / about;
@@ -244,5 +243,11 @@ static void append(const struct conv_problem *p, const void *config, struct reci
     finish_gradient(step, p, parts, recipe);
 }
 
-const struct conv_engine wgrad_thin_engine = {"wgrad_thin", PTX_CONV_IMPLICIT_GEMM, list, describe,
-                                              append,       .takes_pad_modes = true};
+const struct conv_engine wgrad_thin_engine = {
+    .name = "wgrad_thin",
+    .algorithm = PTX_CONV_IMPLICIT_GEMM,
+    .list = list,
+    .describe = describe,
+    .append = append,
+    .takes_pad_modes = true,
+};

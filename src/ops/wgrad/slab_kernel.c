@@ -112,8 +112,8 @@ static void locate_cores(struct kernel *k, enum side side)
 {
     ptx_builder *b = k->b;
     enum reading reading = (enum reading)k->s->reading[side];
-    ptx_val line = lane_digit(b, QUAD, CORE),
-            pixel = ptx_mul(b, lane_digit(b, 1, QUAD), ptx_int(2));
+    ptx_val line = lane_digit(b, QUAD, CORE);
+    ptx_val pixel = ptx_mul(b, lane_digit(b, 1, QUAD), ptx_int(2));
     if (reading != BY_ELEMENT) {
         line = ptx_mul(b, lane_digit(b, side == ROWS ? CORE : 2 * CORE, 2), ptx_int(CORE));
         pixel = ptx_mul(b, lane_digit(b, side == ROWS ? 2 * CORE : CORE, 2), ptx_int(CORE));

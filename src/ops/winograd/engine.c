@@ -211,11 +211,11 @@ static void describe(const void *config, char *text, size_t size)
 }
 
 const struct conv_engine winograd_engine = {
-    "winograd",
-    PTX_CONV_WINOGRAD,
-    list,
-    describe,
-    append,
+    .name = "winograd",
+    .algorithm = PTX_CONV_WINOGRAD,
+    .list = list,
+    .describe = describe,
+    .append = append,
     .takes_pad_modes = true,
     .invariance = INVARIANT_CONFIG,
 };

@@ -12,7 +12,8 @@ const char *const c_types[PTX_TF32] = {
 };
 
 /* clang-format off */
-const struct spelling common_spellings[] = {
+/* What all languages share. */
+static const struct spelling common_spellings[] = {
     {OP_ADD,     NUMBERS,        ANY,     "$+0 + $*1"},
     {OP_SUB,     NUMBERS,        ANY,     "$+0 - $*1"},
     {OP_MUL,     NUMBERS,        ANY,     "$*0 * $.1"},
@@ -61,7 +62,8 @@ const struct spelling common_spellings[] = {
     {0},
 };
 
-const struct spelling c_spellings[] = {
+/* What those with pointers share. */
+static const struct spelling c_spellings[] = {
     {OP_ABS,     REALS,             ANY,          "fabs($0)"},
     {OP_MIN,     REALS,             ANY,          "fmin($0, $1)"},
     {OP_MAX,     REALS,             ANY,          "fmax($0, $1)"},

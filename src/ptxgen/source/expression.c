@@ -9,7 +9,8 @@
 
 enum { LARGEST_DECIMAL = 1 << 24, LONGEST_VECTOR = 16 };
 
-ptx_type holder_of(ptx_type type)
+/* The scalar type that holds one word of a value. */
+static ptx_type holder_of(ptx_type type)
 {
     return in_set(type, TRUTHS | NUMBERS) ? ptx_scalar(type) : PTX_U32;
 }

@@ -74,8 +74,7 @@ const char *find_spelling(const struct language *language, enum op op, ptx_type 
 extern const struct language cuda_language, hip_language, opencl_language, metal_language,
     wgsl_language;
 
-/* What all languages share, and what those with pointers share. */
-extern const struct spelling common_spellings[], c_spellings[];
+/* What the languages with pointers share. */
 extern const struct helper c_helpers[];
 extern const char *const c_types[PTX_TF32];
 

@@ -124,8 +124,7 @@ const char *refuse(struct printer *p, const char *what);
 
 /* ---- expression.c ---- */
 
-/* The scalar type that holds one word of a value, and the one that it has in memory. */
-ptx_type holder_of(ptx_type type);
+/* The scalar type that one word of a value has in memory. */
 ptx_type stored_type(ptx_type type);
 
 const char *type_name(struct printer *p, ptx_type type);

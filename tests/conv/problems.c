@@ -36,6 +36,16 @@ ptx_conv_desc same_problem(int64_t batch, int64_t in_channels, ptx_dims in, int6
     return desc;
 }
 
+ptx_conv_desc dilated_problem(ptx_dims in, int64_t dilation)
+{
+    int64_t channels = test_on_gpu() ? 64 : 8;
+    ptx_conv_desc desc = problem(1, channels, in, channels, 3);
+    desc.dilation = desc.pad_lo = desc.pad_hi = ptx_dims_all(dilation);
+    desc.dtype = PTX_F16;
+    desc.layout = PTX_NHWC;
+    return desc;
+}
+
 ptx_target target_of(int sm)
 {
     ptx_target target;

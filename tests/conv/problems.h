@@ -16,6 +16,9 @@ ptx_conv_desc problem(int64_t batch, int64_t in_channels, ptx_dims in, int64_t o
 ptx_conv_desc same_problem(int64_t batch, int64_t in_channels, ptx_dims in, int64_t out_channels,
                            int64_t taps);
 
+/* A 3x3 layer in f16 with channels last, padded by its dilation. It is thinner on the simulator. */
+ptx_conv_desc dilated_problem(ptx_dims in, int64_t dilation);
+
 ptx_target target_of(int sm);
 ptx_plan_info info_of(const ptx_plan *plan);
 ptx_plan_kernel_info kernel_of(const ptx_plan *plan, int index);

@@ -74,12 +74,7 @@ static void negative_padding_crops(void **state)
 
 static void assert_dilated(void **state, ptx_dims in, int64_t dilation)
 {
-    int64_t channels = test_on_gpu() ? 64 : 8;
-    ptx_conv_desc desc = problem(1, channels, in, channels, 3);
-    desc.dilation = desc.pad_lo = desc.pad_hi = ptx_dims_all(dilation);
-    desc.dtype = PTX_F16;
-    desc.layout = PTX_NHWC;
-    assert_exact(state, desc);
+    assert_exact(state, dilated_problem(in, dilation));
 }
 
 static void dilation_beyond_the_corners_of_tma_works(void **state)

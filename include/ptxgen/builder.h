@@ -21,7 +21,7 @@
 typedef struct ptx_builder ptx_builder;
 typedef struct ptx_launch ptx_launch;
 
-/* The fields of these three are private. All-zero is invalid. */
+/* The fields of these three are private, but for a pointer's `element`. All-zero is invalid. */
 
 /* An immutable value. It can be used until the block that computed it ends. */
 typedef struct ptx_val {
@@ -44,8 +44,11 @@ typedef struct ptx_var {
 
 /* ---- Life cycle ---- */
 
-/* Starts a kernel, named by a C identifier, for an SM version of 70 or later. */
+/* Starts a kernel, named by a C identifier, for an SM version of 70 or later. The result needs no
+ * check: ptx_builder_finish reports a bad argument or a lack of memory. */
 PTX_API ptx_builder *ptx_builder_create(const char *name, int sm);
+
+/* NULL is ignored. */
 PTX_API void ptx_builder_destroy(ptx_builder *b);
 
 /* Prints the kernel, with the lowest .version that works. The text lives as long as the builder,
@@ -61,7 +64,7 @@ PTX_API ptx_status ptx_builder_export(ptx_builder *b, ptx_language language, ptx
 
 PTX_API int ptx_builder_sm(const ptx_builder *b);
 
-/* Reports a generator's own error through the builder. */
+/* Reports a generator's own error through the builder, as PTX_ERROR_COMPILE. */
 PTX_API void ptx_fail(ptx_builder *b, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
@@ -101,7 +104,8 @@ static inline ptx_val ptx_s32(int32_t value)
 
 PTX_API ptx_type ptx_type_of(ptx_val value);
 
-/* Whether an integer or predicate has folded to a constant; if so, writes it to `constant`. */
+/* Whether an integer or predicate has folded to a constant; if so, it goes to `constant`, which
+ * may be NULL. */
 PTX_API bool ptx_is_const(ptx_val value, int64_t *constant);
 
 /* ---- Parameters and shared memory ---- */
@@ -125,9 +129,11 @@ PTX_API ptx_val ptx_thread_id(ptx_builder *b, int axis);
 PTX_API ptx_val ptx_block_id(ptx_builder *b, int axis);
 PTX_API ptx_val ptx_block_size(ptx_builder *b, int axis);
 PTX_API ptx_val ptx_grid_size(ptx_builder *b, int axis);
+PTX_API ptx_val ptx_lane_id(ptx_builder *b);
+
+/* The thread's place among all those of the grid, and their number. */
 PTX_API ptx_val ptx_global_id(ptx_builder *b, int axis);
 PTX_API ptx_val ptx_grid_threads(ptx_builder *b, int axis);
-PTX_API ptx_val ptx_lane_id(ptx_builder *b);
 
 /* For one-dimensional blocks. The whole warp must get here: the index is broadcast from lane 0,
  * so that the assembler knows it to be uniform. */
@@ -292,10 +298,10 @@ PTX_API void ptx_return_if(ptx_builder *b, ptx_val condition);
 /* Waits for the whole block. */
 PTX_API void ptx_barrier(ptx_builder *b);
 
-/* Barriers 1 to 15, among `threads` threads in whole warps. To arrive is not to wait. */
+/* Waits at one of the barriers 1 to 15, for `threads` threads in whole warps. */
 PTX_API void ptx_named_barrier(ptx_builder *b, ptx_val id, int threads);
-PTX_API void ptx_named_barrier_arrive(ptx_builder *b, ptx_val id, int threads);
 
+/* Waits for the whole warp. */
 PTX_API void ptx_warp_barrier(ptx_builder *b);
 
 typedef enum ptx_shuffle_mode {

@@ -94,15 +94,16 @@ typedef struct ptx_epilogue_args {
 } ptx_epilogue_args;
 
 /* Returns the value to store, in the type of `args->value`. It may compute and load, but have no
- * effects: no stores, variables or control flow. It is called only while a plan is made, perhaps
- * several times. Kernels are cached by the code that it emits, so whatever it takes from `user` is
- * compiled in, and what changes from run to run belongs in an extra buffer. */
+ * effects: no stores, variables or control flow. It is called only while a plan is made, on the
+ * caller's thread, perhaps several times. Kernels are cached by the code that it emits, so whatever
+ * it takes from `user` is compiled in, and what changes from run to run belongs in an extra buffer.
+ */
 typedef ptx_val (*ptx_epilogue_fn)(ptx_builder *b, const ptx_epilogue_args *args, void *user);
 
 typedef struct ptx_conv_desc {
     uint32_t struct_size;
-    uint32_t flags;
-    int64_t batch; /* default 1 */
+    uint32_t flags; /* PTX_CONV_BIAS and its like */
+    int64_t batch;  /* default 1 */
     int64_t in_channels;
     int64_t out_channels;
     int64_t groups; /* default 1 */
@@ -151,7 +152,8 @@ static inline ptx_conv_desc ptx_conv_defaults(void)
 /* Validates the descriptor and gives the forward output's spatial size. */
 PTX_API ptx_status ptx_conv_output_size(const ptx_conv_desc *desc, ptx_dims *out);
 
-/* Validates, chooses an engine, and generates and loads what the handle's cache lacks. */
+/* Validates, chooses an engine, and generates and loads what the handle's cache lacks. The
+ * caller destroys the plan. */
 PTX_API ptx_status ptx_conv_plan(ptx_handle *handle, const ptx_conv_desc *desc, ptx_plan **plan);
 
 /* Plans `count` problems, compiling on all cores while other threads can still launch. `options`
@@ -165,8 +167,8 @@ PTX_API ptx_status ptx_conv_plan_many(ptx_handle *handle, const ptx_conv_desc *c
 PTX_API ptx_status ptx_conv_plan_for(const ptx_target *target, const ptx_conv_desc *desc,
                                      ptx_plan **plan);
 
-/* Plans through the cache, then runs. If the plan needs more workspace than is given, it takes one
- * that fits, or fails if the problem is batch invariant. */
+/* Plans through the cache, which may compile, then runs. If the plan needs more workspace than is
+ * given, it takes one that fits, or fails if the problem is batch invariant. */
 PTX_API ptx_status ptx_conv_run(ptx_handle *handle, const ptx_conv_desc *desc,
                                 const ptx_buffers *buffers, void *stream);
 

@@ -15,12 +15,14 @@ typedef struct ptx_kernel ptx_kernel;
 PTX_API ptx_status ptx_kernel_name(char name[PTX_NAME_SIZE], const char *prefix, const void *spec,
                                    size_t size);
 
+/* Records one kernel. The library finishes and destroys the builder. */
 typedef void (*ptx_build_fn)(ptx_builder *builder, const void *user);
 
 /* Finds the kernel of this name. Only on a miss does it call `build`, on this thread, with a
  * builder for the handle's target, and compile the result. Threads that ask for one name at once
  * share one compile; a failure is not cached. Names never collide with the library's own.
- * Each success must be matched by ptx_kernel_release. */
+ * Each success must be matched by ptx_kernel_release; until then the kernel keeps its handle alive.
+ */
 PTX_API ptx_status ptx_kernel_get(ptx_handle *handle, const char *name, ptx_build_fn build,
                                   const void *user, ptx_kernel **kernel);
 
@@ -76,8 +78,8 @@ typedef struct ptx_launch {
     uint32_t grid[3];
     uint32_t block[3];
     uint32_t shared_bytes; /* dynamic shared memory, up to the target's shared_per_block */
-    uint32_t cluster;      /* blocks in a cluster, along x */
-    uint32_t flags;
+    uint32_t cluster;      /* blocks in a cluster, along x; default 1 */
+    uint32_t flags;        /* PTX_LAUNCH_* */
 } ptx_launch;
 
 /* Writes the defaults, one block of one thread, to the first `size` bytes. */

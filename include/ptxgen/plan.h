@@ -11,7 +11,8 @@ typedef struct ptx_plan ptx_plan;
 
 enum { PTX_MAX_EXTRAS = 4 };
 
-/* Device pointers, each to its tensor's element at index zero. */
+/* Device pointers, each to its tensor's element at index zero. The memory is the caller's, and is
+ * in use until the stream has finished the run. */
 typedef struct ptx_buffers {
     uint64_t struct_size;
     const void *x;
@@ -52,7 +53,7 @@ PTX_API ptx_status ptx_plan_prepare_filter(const ptx_plan *plan, const void *w, 
 /* NULL is ignored. Work that is already queued is not affected. */
 PTX_API void ptx_plan_destroy(ptx_plan *plan);
 
-/* Strings in this struct and the next live as long as the plan. */
+/* What this struct and the next point to lives as long as the plan. */
 typedef struct ptx_plan_info {
     uint32_t struct_size;
     int32_t kernel_count;
@@ -82,7 +83,7 @@ typedef struct ptx_plan_kernel_info {
 
     /* In the target's language, with `name` as its entry point; NULL if that is PTX. */
     const char *source;
-    int32_t is_compute_bound; /* with `source`: arithmetic takes longer than moving the tensors */
+    int64_t is_compute_bound; /* with `source`: arithmetic takes longer than moving the tensors */
 } ptx_plan_kernel_info;
 
 /* Each fills in the first `size` bytes. */
@@ -106,7 +107,7 @@ typedef struct ptx_candidate {
 /* What the tuner found out about one candidate. Its pointers last until the callback returns. */
 typedef struct ptx_trial {
     uint32_t struct_size;
-    uint32_t flags;
+    uint32_t flags;  /* PTX_TRIAL_* */
     int64_t problem; /* its place among the descriptors */
     const ptx_candidate *candidate;
     double microseconds;   /* 0 if it was rejected */

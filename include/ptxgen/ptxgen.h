@@ -1,4 +1,17 @@
-/* Everything in the library. The simulator's controls, in sim.h, belong to a library of its own. */
+/* Everything in the library. The simulator's controls, in sim.h, belong to a library of its own.
+ *
+ * Unless a function says otherwise:
+ * - It copies what it needs of its arguments, which need last only as long as the call.
+ * - If it fails, ptx_last_error says why, and the handle, kernel, plan or text that it was to give
+ *   is NULL.
+ *
+ * Later releases keep every name, value and field, and may add more:
+ * - A struct that starts with struct_size may grow at its end. Start one that the library reads
+ * from its initialiser, after which a zero is taken literally. An older library refuses a struct in
+ *   which a field that it lacks is not zero. Other structs keep their size.
+ * - Enumerations and flags may gain values.
+ * - Messages, the names of engines and kernels, config numbers and generated text may change.
+ */
 #ifndef PTXGEN_PTXGEN_H
 #define PTXGEN_PTXGEN_H
 

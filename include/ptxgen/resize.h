@@ -61,7 +61,7 @@ enum {
 /* "In" and "out" are those of the forward pass, also in a descriptor for the gradient. */
 typedef struct ptx_resize_desc {
     uint32_t struct_size;
-    uint32_t flags;
+    uint32_t flags;       /* PTX_RESIZE_ANTIALIAS and its like */
     int64_t batch;        /* default 1 */
     int64_t channels;     /* default 1 */
     int64_t out_batch;    /* these two are only checked against the two above; */
@@ -79,9 +79,8 @@ typedef struct ptx_resize_desc {
     uint32_t layout;      /* a ptx_layout, for tensors without strides of their own */
     ptx_strides x_strides; /* of the buffer that is read */
     ptx_strides y_strides; /* of the buffer that is written; no two elements may share an address */
-    uint32_t
-        alignment;  /* of x and y in bytes: 16 (default), or a power of two down to an element */
-    int32_t config; /* with `engine`, one of its configs to force; default -1 */
+    uint32_t alignment; /* of x and y: 16 bytes (default), or a power of two down to an element */
+    int32_t config;     /* with `engine`, one of its configs to force; default -1 */
     const char *engine; /* an engine to force, for tests and tuning: names may change */
 } ptx_resize_desc;
 

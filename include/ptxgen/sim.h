@@ -30,10 +30,10 @@ PTX_SIM_API void ptx_sim_play(int sm);
 PTX_SIM_API void ptx_sim_seed(uint64_t seed);
 
 typedef enum ptx_sim_counter {
-    PTX_SIM_CALLS,       /* driver calls made so far */
-    PTX_SIM_ALLOCATIONS, /* live allocations and registered host ranges */
-    PTX_SIM_MODULES,     /* loaded modules */
-    PTX_SIM_OBJECTS      /* live contexts, links, streams, events and graphs */
+    PTX_SIM_CALLS = 0,       /* driver calls made so far */
+    PTX_SIM_ALLOCATIONS = 1, /* live allocations and registered host ranges */
+    PTX_SIM_MODULES = 2,     /* loaded modules */
+    PTX_SIM_OBJECTS = 3,     /* live contexts, links, streams, events and graphs */
 } ptx_sim_counter;
 
 /* Reads a counter. Destroying a context frees nothing made in it, so leaks stay visible. */

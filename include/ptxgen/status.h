@@ -15,7 +15,7 @@
 typedef enum ptx_status {
     PTX_OK = 0,
     PTX_ERROR_INVALID = 1,     /* an argument breaks a documented rule or limit */
-    PTX_ERROR_UNSUPPORTED = 2, /* a forced algorithm, engine or target does not fit the problem */
+    PTX_ERROR_UNSUPPORTED = 2, /* valid, but not for this algorithm, engine, target or release */
     PTX_ERROR_NO_MEMORY = 3,   /* on the host or the device */
     PTX_ERROR_NO_DRIVER = 4,   /* no usable driver, or no device */
     PTX_ERROR_COMPILE = 5,     /* the builder or the driver's JIT refused a kernel */

@@ -44,9 +44,6 @@ PTX_API void ptx_mbarrier_init_fence(ptx_builder *b);
 
 PTX_API void ptx_mbarrier_arrive(ptx_builder *b, ptx_ptr barrier);
 
-/* Arrives at the same barrier in another block of the cluster. */
-PTX_API void ptx_mbarrier_arrive_at(ptx_builder *b, ptx_ptr barrier, ptx_val rank);
-
 /* Arrives, and makes the phase also wait for `bytes` of bulk copies. */
 PTX_API void ptx_mbarrier_expect(ptx_builder *b, ptx_ptr barrier, ptx_val bytes);
 
@@ -59,14 +56,14 @@ PTX_API void ptx_mbarrier_wait(ptx_builder *b, ptx_ptr barrier, ptx_val parity);
 PTX_API ptx_val ptx_param_tensor_map(ptx_builder *b, int slot, const char *name);
 PTX_API void ptx_tensor_map_prefetch(ptx_builder *b, ptx_val map);
 
-/* A box of a tensor. Fields that are not needed stay zero. */
+/* A box of a tensor. Fields that are not needed, and the reserved ones, stay zero. */
 typedef struct ptx_tma_box {
     ptx_val map;
-    int32_t rank;
-    int32_t multicast;   /* loads: a mask of the cluster's blocks that receive the box */
+    int32_t rank;        /* as the map's */
+    int32_t evict_first; /* loads: L2 gives these lines up before others */
     ptx_val at[5];       /* 32-bit coordinates, innermost first */
     ptx_val offset[3];   /* im2col loads: the tap's offset along each spatial axis */
-    int32_t evict_first; /* loads: L2 gives these lines up before others */
+    uint64_t reserved[4];
 } ptx_tma_box;
 
 PTX_API void ptx_tma_load(ptx_builder *b, ptx_ptr to, const ptx_tma_box *box, ptx_ptr barrier);

@@ -5,7 +5,8 @@ their problems and give arrays of zeros. The function may be an operator, a mode
 """
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import NamedTuple, ParamSpec
+from dataclasses import dataclass
+from typing import ParamSpec
 
 from ptxgen import _C, _plans
 from ptxgen._problems import Problem
@@ -13,8 +14,9 @@ from ptxgen._problems import Problem
 P = ParamSpec("P")
 
 
-class ExportedKernel(NamedTuple):
-    """Source, and what launching it takes."""
+@dataclass(frozen=True)
+class ExportedKernel:
+    """Source, and what launching it takes. Later releases may add fields."""
 
     name: str
     source: str

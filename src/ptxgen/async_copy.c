@@ -4,6 +4,7 @@
 #include <ptxgen/tensor_core.h>
 
 #include <stdio.h>
+#include <string.h>
 
 #define EFFECT_TEXT(b, ...) add_text(b, OP_TEXT_EFFECT, PTX_NO_TYPE, __VA_ARGS__)
 
@@ -62,15 +63,6 @@ void ptx_mbarrier_arrive(ptx_builder *b, ptx_ptr barrier)
     if (check_bulk(b, __func__, barrier))
         EFFECT_TEXT(b, &barrier.base, 1, "mbarrier.arrive.shared.b64 _, [$0+%d];",
                     barrier.displacement);
-}
-
-void ptx_mbarrier_arrive_at(ptx_builder *b, ptx_ptr barrier, ptx_val rank)
-{
-    if (!check_bulk(b, __func__, barrier))
-        return;
-    ptx_val address = cluster_address(b, __func__, barrier, rank);
-    EFFECT_TEXT(b, &address, 1, "mbarrier.arrive.shared::cluster.b64 _, [$0+%d];",
-                barrier.displacement);
 }
 
 void ptx_mbarrier_expect(ptx_builder *b, ptx_ptr barrier, ptx_val bytes)
@@ -139,8 +131,11 @@ static struct list_text take_list(ptx_builder *b, struct box_operands *operands,
 
 static bool check_box(ptx_builder *b, const char *function, const ptx_tma_box *box, ptx_ptr tile)
 {
+    static const ptx_tma_box unused;
     return check_bulk(b, function, tile) && EXPECT(b, box, "%s: the box is null", function) &&
            check_map(b, function, box->map) &&
+           EXPECT(b, memcmp(box->reserved, unused.reserved, sizeof unused.reserved) == 0,
+                  "%s: the box sets a reserved field", function) &&
            EXPECT(b, box->rank >= (box->offset[0].type ? 3 : 1) && box->rank <= 5,
                   "%s: the rank is %d, not 1 to 5 (3 to 5 for im2col)", function, box->rank);
 }
@@ -157,21 +152,16 @@ void ptx_tma_load(ptx_builder *b, ptx_ptr to, const ptx_tma_box *box, ptx_ptr ba
     if (im2col)
         length = snprintf(tail, sizeof tail, ", %s",
                           take_list(b, &operands, box->offset, box->rank - 2, PTX_U16).text);
-    if (box->multicast)
-        length +=
-            snprintf(tail + length, sizeof tail - (size_t)length, ", %d", box->multicast & 0xffff);
     if (box->evict_first) {
         snprintf(tail + length, sizeof tail - (size_t)length, ", $%d", operands.count);
         operands.args[operands.count++] = add_text(
             b, OP_TEXT_PURE, PTX_U64, NULL, 0, "createpolicy.fractional.L2::evict_first.b64 $0;");
     }
-    b->arch_specific |= box->multicast && b->sm == 90;
     EFFECT_TEXT(b, operands.args, operands.count,
-                "cp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s"
+                "cp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes"
                 "%s [$0+%d], [$1, %s], [$2+%d]%s;",
-                box->rank, im2col ? ".im2col" : "", box->multicast ? ".multicast::cluster" : "",
-                box->evict_first ? ".L2::cache_hint" : "", to.displacement, at.text,
-                barrier.displacement, tail);
+                box->rank, im2col ? ".im2col" : "", box->evict_first ? ".L2::cache_hint" : "",
+                to.displacement, at.text, barrier.displacement, tail);
 }
 
 void ptx_tma_store(ptx_builder *b, const ptx_tma_box *box, ptx_ptr from)

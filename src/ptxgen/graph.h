@@ -223,9 +223,6 @@ ptx_val join_words(ptx_builder *b, ptx_type type, const ptx_val *words);
 ptx_val declare_param(ptx_builder *b, const char *function, int slot, struct param param);
 bool is_read_only(const ptx_builder *b, ptx_val address);
 
-/* The base of `p` in another block's shared memory. */
-ptx_val cluster_address(ptx_builder *b, const char *function, ptx_ptr p, ptx_val rank);
-
 /* How a load or store of this type ends: ".v4.b32". */
 struct type_text access_suffix(ptx_type type);
 

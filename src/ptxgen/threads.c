@@ -71,24 +71,14 @@ void ptx_barrier(ptx_builder *b)
     add_node(b, (struct node){.op = OP_BARRIER}, NULL, 0);
 }
 
-static void named_barrier(ptx_builder *b, const char *action, ptx_val id, int threads)
+void ptx_named_barrier(ptx_builder *b, ptx_val id, int threads)
 {
-    if (check_type(b, "ptx_named_barrier", &id, PTX_U32) &&
+    if (check_type(b, __func__, &id, PTX_U32) &&
         EXPECT(b, !is_immediate(id) || (id.bits >= 1 && id.bits <= 15),
                "ptx_named_barrier: the id is %u, not 1 to 15", (unsigned)id.bits) &&
         EXPECT(b, threads >= 32 && threads <= 1024 && threads % 32 == 0,
                "ptx_named_barrier: %d threads are not 1 to 32 whole warps", threads))
-        add_text(b, OP_TEXT_EFFECT, PTX_NO_TYPE, &id, 1, "bar.%s $0, %d;", action, threads);
-}
-
-void ptx_named_barrier(ptx_builder *b, ptx_val id, int threads)
-{
-    named_barrier(b, "sync", id, threads);
-}
-
-void ptx_named_barrier_arrive(ptx_builder *b, ptx_val id, int threads)
-{
-    named_barrier(b, "arrive", id, threads);
+        add_text(b, OP_TEXT_EFFECT, PTX_NO_TYPE, &id, 1, "bar.sync $0, %d;", threads);
 }
 
 void ptx_warp_barrier(ptx_builder *b)
@@ -132,7 +122,8 @@ void ptx_cluster_barrier(ptx_builder *b)
     add_plain(b, __func__, 90, 78, "barrier.cluster.wait;");
 }
 
-ptx_val cluster_address(ptx_builder *b, const char *function, ptx_ptr p, ptx_val rank)
+/* The base of `p` in another block's shared memory. */
+static ptx_val cluster_address(ptx_builder *b, const char *function, ptx_ptr p, ptx_val rank)
 {
     if (!check_target(b, function, 90, 78) || !check_shared(b, function, p) ||
         !check_type(b, function, &rank, PTX_U32))

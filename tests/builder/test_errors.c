@@ -164,7 +164,7 @@ static void calls_among_threads_check_their_numbers(void **state)
     (void)state;
     assert_error("ptx_block_id: axis is 3", ptx_block_id(b, 3));
     assert_error("the id is 0, not 1 to 15", ptx_named_barrier(b, ptx_int(0), 32));
-    assert_error("48 threads are not", ptx_named_barrier_arrive(b, ptx_int(1), 48));
+    assert_error("48 threads are not", ptx_named_barrier(b, ptx_int(1), 48));
     assert_error("does not take f16", ptx_shuffle(b, PTX_SHUFFLE_UP, ptx_zero(PTX_F16), n));
     assert_error("12 bytes; it takes 4, 8 or 16", ptx_copy_async(b, tile, in, 12, yes));
     assert_error("pending is -1", ptx_copy_wait(b, -1));
@@ -191,6 +191,11 @@ static void matrix_calls_check_their_shapes(void **state)
     assert_error("the box is null", ptx_tma_store(b, NULL, tile));
     assert_error("the rank is 6",
                  ptx_tma_store(b, &(ptx_tma_box){ptx_param_tensor_map(b, 2, "map"), 6}, tile));
+    assert_error("the box sets a reserved field",
+                 ptx_tma_store(b,
+                               &(ptx_tma_box){ptx_param_tensor_map(b, 2, "map"), 1, .at = {n},
+                                              .reserved[3] = 1},
+                               tile));
 }
 
 static void raw_text_is_checked_against_its_operands(void **state)

@@ -22,7 +22,6 @@ enum feature {
     DEPENDENCY,
     ELECT,
     TMA,
-    MULTICAST,
     WGMMA,
     RAW,
     FEATURES
@@ -32,19 +31,19 @@ static const struct {
     int sm;
     const char *version, *suffix;
 } firsts[FEATURES] = {
-    [PLAIN] = {70, "6.0"},      [F16_ADD] = {70, "6.0"},        [F16_ABS] = {70, "6.5"},
-    [LDMATRIX] = {75, "6.5"},   [MMA_F16] = {75, "6.5"},        [F16_MIN] = {80, "7.0"},
-    [BF16_FMA] = {80, "7.0"},   [TF32] = {80, "7.0"},           [COPY_ASYNC] = {80, "7.0"},
-    [BF16_ADD] = {90, "7.8"},   [STMATRIX] = {90, "7.8"},       [CLUSTER] = {90, "7.8"},
-    [DEPENDENCY] = {90, "7.8"}, [ELECT] = {90, "8.0"},          [TMA] = {90, "8.0"},
-    [RAW] = {86, "7.4"},        [MULTICAST] = {90, "8.0", "a"}, [WGMMA] = {90, "8.0", "a"},
+    [PLAIN] = {70, "6.0"},      [F16_ADD] = {70, "6.0"},    [F16_ABS] = {70, "6.5"},
+    [LDMATRIX] = {75, "6.5"},   [MMA_F16] = {75, "6.5"},    [F16_MIN] = {80, "7.0"},
+    [BF16_FMA] = {80, "7.0"},   [TF32] = {80, "7.0"},       [COPY_ASYNC] = {80, "7.0"},
+    [BF16_ADD] = {90, "7.8"},   [STMATRIX] = {90, "7.8"},   [CLUSTER] = {90, "7.8"},
+    [DEPENDENCY] = {90, "7.8"}, [ELECT] = {90, "8.0"},      [TMA] = {90, "8.0"},
+    [RAW] = {86, "7.4"},        [WGMMA] = {90, "8.0", "a"},
 };
 
 /* Tiled and im2col copies of every rank. */
-static void use_tma(ptx_builder *b, ptx_ptr tile, int multicast)
+static void use_tma(ptx_builder *b, ptx_ptr tile)
 {
     ptx_val t = ptx_thread_id(b, 0);
-    ptx_tma_box box = {ptx_param_tensor_map(b, 2, "map"), 0, multicast, {t, ptx_int(-1), t, t, t}};
+    ptx_tma_box box = {ptx_param_tensor_map(b, 2, "map"), .at = {t, ptx_int(-1), t, t, t}};
     ptx_tensor_map_prefetch(b, box.map);
     for (box.rank = 1; box.rank <= 5; box.rank++) {
         ptx_tma_load(b, tile, &box, tile);
@@ -98,8 +97,7 @@ static void build_feature(ptx_builder *b, const void *user)
     case CLUSTER:    keep(b, ptx_cluster_load(b, tile, 1, ptx_cluster_rank(b))); break;
     case DEPENDENCY: ptx_grid_dependency_wait(b); break;
     case ELECT:      keep(b, ptx_elect(b)); break;
-    case TMA:        use_tma(b, tile, 0); break;
-    case MULTICAST:  use_tma(b, tile, 3); break;
+    case TMA:        use_tma(b, tile); break;
     case WGMMA:      use_wgmma(b, tile, sums); break;
     case RAW:        ptx_require(b, 86, 74); break;
     default:         keep(b, ptx_convert(b, ptx_convert(b, word, PTX_BF16), PTX_F16)); break;

@@ -26,7 +26,7 @@ static void a_thread_knows_its_place(void **state)
     }
 }
 
-/* The first warp writes three arrays and only arrives; the second waits, and reads them. */
+/* The first warp writes three arrays; the second waits for it, and reads them. */
 static void build_hand_over(ptx_builder *b, const void *user)
 {
     (void)user;
@@ -36,7 +36,7 @@ static void build_hand_over(ptx_builder *b, const void *user)
     ptx_if(b, ptx_eq(b, ptx_warp_index(b), ptx_int(0)));
     for (int i = 0; i < COUNT_OF(arrays); i++)
         ptx_store(b, ptx_at(b, arrays[i], lane), ptx_add(b, lane, ptx_int(i * WARP)));
-    ptx_named_barrier_arrive(b, ptx_int(3), 2 * WARP);
+    ptx_named_barrier(b, ptx_int(3), 2 * WARP);
     ptx_else(b);
     ptx_named_barrier(b, ptx_int(3), 2 * WARP);
     for (int i = 0; i < COUNT_OF(arrays); i++)
@@ -141,7 +141,7 @@ static void atomics_lose_no_update(void **state)
     assert_int_equal(got.tickets, CONTENDERS * (ATOMIC_THREADS - 1) / 2);
 }
 
-/* Each block of a pair tells the other that its array is ready, and reads the other's. */
+/* Each block of a pair fills an array, and reads the other's once its own lanes have arrived. */
 static void build_exchange(ptx_builder *b, const void *user)
 {
     (void)user;
@@ -157,13 +157,13 @@ static void build_exchange(ptx_builder *b, const void *user)
     ptx_end_if(b);
     ptx_store(b, cell, ptx_global_id(b, 0));
     ptx_cluster_barrier(b);
-    ptx_mbarrier_arrive_at(b, ready, other);
+    ptx_mbarrier_arrive(b, ready);
     ptx_mbarrier_wait(b, ready, ptx_int(0));
     ptx_store(b, own(b, output(b, PTX_U32), 0), ptx_cluster_load(b, cell, 1, other));
     ptx_cluster_barrier(b);
 }
 
-static void blocks_of_a_cluster_signal_and_read_each_other(void **state)
+static void blocks_of_a_cluster_read_each_other(void **state)
 {
     (void)state;
     ptx_handle *handle = handle_or_skip(90);
@@ -181,7 +181,7 @@ int main(void)
         device_test(shared_arrays_lie_apart_and_pass_through_a_named_barrier),
         device_test(shuffles_read_the_lane_that_their_mode_names),
         device_test(atomics_lose_no_update),
-        device_test(blocks_of_a_cluster_signal_and_read_each_other),
+        device_test(blocks_of_a_cluster_read_each_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

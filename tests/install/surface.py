@@ -23,7 +23,9 @@ def output_of(*command):
 
 
 def without_comments(header):
-    return " ".join(re.sub(r"/\*.*?\*/|^#.*?$", "", header.read_text(), flags=re.S | re.M).split())
+    """Of the preprocessor's lines, only the definitions of numbers stay."""
+    noise = r"/\*.*?\*/|^#(?!define \w+ \d).*?$"
+    return " ".join(re.sub(noise, "", header.read_text(), flags=re.S | re.M).split())
 
 
 def declarations(text):
@@ -34,6 +36,7 @@ def declarations(text):
 
 def measurements(text):
     """Pairs of a label and a C expression."""
+    yield from ((name, name) for name in re.findall(r"#define (\w+)", text))
     for body in re.findall(r"enum (?:\w+ )?\{(.*?)\}", text):
         yield from ((name, name) for name in re.findall(r"(?:^|,) *(PTX_\w+)", body))
     for body, struct in re.findall(r"typedef struct [^{;]*\{(.*?)\} (\w+);", text):
@@ -67,6 +70,11 @@ def python_names(package, name):
             if isinstance(each, ast.FunctionDef)
         }
         yield from (f"python {name}.{a.name}{signatures.get(a.name, '')}" for a in node.names)
+        public = {a.name for a in node.names}
+        for each in module.body:
+            if isinstance(each, ast.ClassDef) and each.name in public:
+                fields = (line.target.id for line in each.body if isinstance(line, ast.AnnAssign))
+                yield from (f"python {name}.{each.name}.{field}" for field in fields)
 
 
 def main(prefix, library):

@@ -62,6 +62,13 @@ static inline int64_t window_span(const struct window *window, int axis, int64_t
            (int64_t)(window->taps[axis] - 1) * window->dilation[axis] + 1;
 }
 
+/* Which of `taps`, `dilation` apart, lies `distance` past the first; -1 if none does. */
+static inline int tap_lying_at(int distance, int dilation, int taps)
+{
+    bool is_met = distance >= 0 && distance % dilation == 0 && distance / dilation < taps;
+    return is_met ? distance / dilation : -1;
+}
+
 static inline ptx_type sum_type(ptx_type math)
 {
     return math == PTX_F64 ? PTX_F64 : PTX_F32;

@@ -28,6 +28,24 @@ int64_t patches_along(const struct conv_problem *p, int axis, const struct latti
     return ceil_div(p->y.extent[axis], (int64_t)lattice->outputs * lattice->gap) * lattice->gap;
 }
 
+struct patch_size measure_patch(const struct conv_problem *p, const int32_t tile[AXES])
+{
+    struct patch_size size = {.outputs = 1, .loads = 1, .patches = p->y.extent[AXIS_N]};
+    for (int axis = AXIS_D; axis < AXES; axis++) {
+        struct lattice lattice = lattice_of(&p->window, axis, tile[axis]);
+        size.outputs *= lattice.outputs;
+        size.loads *= min64(lattice.points, (int64_t)lattice.outputs * p->window.taps[axis]);
+        size.row = lattice.points;
+        size.patches *= patches_along(p, axis, &lattice);
+    }
+    return size;
+}
+
+int64_t live_outputs(const struct window *window, int axis, int outputs)
+{
+    return min64(outputs, ceil_div(window->taps[axis], lattice_of(window, axis, outputs).step));
+}
+
 /* With the sizes compiled in, most bounds checks are known to pass. */
 static void find_borders(const struct conv_problem *p, int axis, bool specialize,
                          struct lattice *lattice)
@@ -150,8 +168,11 @@ void load_lattice_row(const struct patch_walk *k, int index, int channels, ptx_v
     }
 }
 
-int tap_between(const struct patch_walk *k, int axis, int output, int point)
+int filter_row_between(const struct patch_walk *k, int d, int h, int index)
 {
-    int tap = point - output * k->lattice[axis].step;
-    return tap >= 0 && tap < k->window->taps[axis] ? tap : -1;
+    const int32_t *taps = k->window->taps;
+    int rows = k->lattice[AXIS_H].points;
+    int tap_d = tap_lying_at(index / rows - d * k->lattice[AXIS_D].step, 1, taps[AXIS_D]);
+    int tap_h = tap_lying_at(index % rows - h * k->lattice[AXIS_H].step, 1, taps[AXIS_H]);
+    return tap_d < 0 || tap_h < 0 ? -1 : tap_d * taps[AXIS_H] + tap_h;
 }

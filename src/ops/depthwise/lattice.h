@@ -26,6 +26,16 @@ bool lattice_is_compact(const struct window *window, const int32_t tile[AXES]);
 
 int64_t patches_along(const struct conv_problem *p, int axis, const struct lattice *lattice);
 
+/* In pixels: a patch's outputs, the inputs that it loads, and one row of its lattice. */
+struct patch_size {
+    int64_t outputs, loads, row;
+    int64_t patches; /* of the whole output, for each set of channels */
+};
+struct patch_size measure_patch(const struct conv_problem *p, const int32_t tile[AXES]);
+
+/* The outputs along an axis that lie under the filter at once, as a patch's inputs go by. */
+int64_t live_outputs(const struct window *window, int axis, int outputs);
+
 /* Fills in the lattices of the spatial axes, for patches of `tile` outputs. */
 void lay_out_lattices(const struct conv_problem *p, const int32_t tile[AXES], bool specialize,
                       struct lattice lattice[AXES]);
@@ -71,7 +81,8 @@ struct pixel_cursor patch_output(const struct patch_walk *k, int d, int h, int w
 /* Loads vectors of `channels` from a row of the lattice. `index` counts rows through all slices. */
 void load_lattice_row(const struct patch_walk *k, int index, int channels, ptx_val *pixels);
 
-/* The tap by which an output sees a lattice point, or -1. */
-int tap_between(const struct patch_walk *k, int axis, int output, int point);
+/* The filter's row by which a row of outputs sees such a row, or -1. It too counts through slices.
+ */
+int filter_row_between(const struct patch_walk *k, int d, int h, int index);
 
 #endif

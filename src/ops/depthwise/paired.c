@@ -204,14 +204,6 @@ static ptx_val input_word(const struct paired_kernel *k, int row, int block, int
     return ptx_add(k->b, word, ptx_block_id(k->b, 1));
 }
 
-/* The tap by which an output row sees a row of the patch's input, or -1. */
-static int tap_between(const struct window *window, int output, int row)
-{
-    int reach = row - output * window->stride[AXIS_H], tap = reach / window->dilation[AXIS_H];
-    return reach >= 0 && reach % window->dilation[AXIS_H] == 0 && tap < window->taps[AXIS_H] ? tap
-                                                                                             : -1;
-}
-
 /* Adds one or two blocks of an input row to every output row that sees it. */
 static void multiply_blocks(struct paired_kernel *k, int row, int first, int count)
 {
@@ -222,7 +214,8 @@ static void multiply_blocks(struct paired_kernel *k, int row, int first, int cou
         inputs[i % PAIRS][i / PAIRS] =
             input_word(k, row, first + i / PAIRS / HALVES, i / PAIRS % HALVES, i % PAIRS);
     for (int output = 0; output < s->config.rows; output++) {
-        int tap = tap_between(&s->window, output, row);
+        int tap = tap_lying_at(row - output * s->window.stride[AXIS_H], s->window.dilation[AXIS_H],
+                               s->window.taps[AXIS_H]);
         for (int pair = 0; tap >= 0 && pair < PAIRS; pair++) {
             for (int i = 0; i < count; i++)
                 band[i] = k->bands[tap * s->blocks + first + i][pair];

@@ -9,11 +9,6 @@
 
 #include "base/util.h"
 
-static int tap_index(const struct window *window, int d, int h, int w)
-{
-    return (d * window->taps[AXIS_H] + h) * window->taps[AXIS_W] + w;
-}
-
 static ptx_val *sums_at(struct window_kernel *k, int d, int h, int w)
 {
     const struct lattice *lattice = k->s->lattice;
@@ -99,19 +94,16 @@ static void write_row(struct window_kernel *k, int d, int h)
 static void use_row(struct window_kernel *k, int index, const ptx_val *pixels)
 {
     const struct window_spec *s = k->s;
-    int rows = s->lattice[AXIS_H].points;
+    int last = s->window.taps[AXIS_D] * s->window.taps[AXIS_H] - 1;
     for (int d = 0; d < s->lattice[AXIS_D].outputs; d++)
         for (int h = 0; h < s->lattice[AXIS_H].outputs; h++) {
-            int tap_d = tap_between(&k->walk, AXIS_D, d, index / rows);
-            int tap_h = tap_between(&k->walk, AXIS_H, h, index % rows);
-            if (tap_d < 0 || tap_h < 0)
+            int row = filter_row_between(&k->walk, d, h, index);
+            if (row < 0)
                 continue;
-            multiply_row(k, pixels, tap_index(&s->window, tap_d, tap_h, 0), sums_at(k, d, h, 0));
-            bool is_last =
-                tap_d == s->window.taps[AXIS_D] - 1 && tap_h == s->window.taps[AXIS_H] - 1;
-            if (has_twin(&s->epilogue) && (k->twin_is_staged ? is_last : !tap_d && !tap_h))
+            multiply_row(k, pixels, row * s->window.taps[AXIS_W], sums_at(k, d, h, 0));
+            if (has_twin(&s->epilogue) && row == (k->twin_is_staged ? last : 0))
                 fetch_twins(k, d, h);
-            if (is_last)
+            if (row == last)
                 write_row(k, d, h);
         }
 }

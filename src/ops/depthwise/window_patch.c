@@ -36,28 +36,22 @@ static void count_costs(const struct conv_problem *p, int64_t live_sums, struct 
                 (double)n->loads * (1.9 + 0.78 * widened) + 25;
 }
 
+/* Rows go by along the outermost axis that has several. */
+static int64_t count_live_sums(const struct window *window, const int32_t patch[AXES])
+{
+    int outer = patch[AXIS_D] > 1 || window->taps[AXIS_D] > 1 ? AXIS_D : AXIS_H;
+    return live_outputs(window, outer, patch[outer]) * (outer == AXIS_D ? patch[AXIS_H] : 1) *
+           patch[AXIS_W] * patch[AXIS_C];
+}
+
 struct patch_counts count_patch(const struct conv_problem *p, const int32_t patch[AXES])
 {
-    struct patch_counts n = {.patches = p->y.extent[AXIS_N], .sums = patch[AXIS_C], .loads = 1};
-    int64_t live_sums = patch[AXIS_C];
-    bool outermost = true;
-    for (int axis = AXIS_D; axis < AXES; axis++) {
-        struct lattice lattice = lattice_of(&p->window, axis, patch[axis]);
-        int taps = p->window.taps[axis];
-        n.patches *= patches_along(p, axis, &lattice);
-        n.sums *= lattice.outputs;
-        n.loads *= min64(lattice.points, (int64_t)lattice.outputs * taps);
-        n.row = lattice.points;
-        /* Along the outermost axis, only the outputs under the filter are alive at once. */
-        bool streams = outermost && lattice.points > 1 && axis != AXIS_W;
-        live_sums *=
-            streams ? min64(lattice.outputs, ceil_div(taps, lattice.step)) : lattice.outputs;
-        outermost &= lattice.points == 1;
-    }
+    struct patch_size size = measure_patch(p, patch);
+    struct patch_counts n = {size.patches, size.outputs * patch[AXIS_C], size.loads, size.row};
     n.weights = patch[AXIS_C] * window_taps(&p->window);
     n.inputs = ceil_div(patch[AXIS_C], conv_group_outputs(p));
     n.load_words = ceil_div(n.inputs * ptx_type_size(p->x.type), 4);
-    count_costs(p, live_sums, &n);
+    count_costs(p, count_live_sums(&p->window, patch), &n);
     n.registers = lattice_is_compact(&p->window, patch) ? n.registers : 0;
     return n;
 }

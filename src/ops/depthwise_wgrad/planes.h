@@ -103,10 +103,8 @@ static inline int planes_reach(const struct planes *s, int axis)
 /* The piece's row by which a row of dy sees a row of x, or -1. */
 static inline int planes_tap_between(const struct planes *s, int output, int row)
 {
-    int past = row - planes_cell(s, AXIS_H, output, 0), dilation = s->window.dilation[AXIS_H];
-    return past >= 0 && past % dilation == 0 && past / dilation < s->shape.piece[AXIS_H]
-               ? past / dilation
-               : -1;
+    return tap_lying_at(row - planes_cell(s, AXIS_H, output, 0), s->window.dilation[AXIS_H],
+                        s->shape.piece[AXIS_H]);
 }
 
 /* ---- For engines ---- */

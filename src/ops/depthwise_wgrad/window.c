@@ -29,15 +29,6 @@ static struct output *output_row(struct window_kernel *k, int d, int h)
     return &k->outputs[(ptrdiff_t)(d * lattice[AXIS_H].outputs + h) * lattice[AXIS_W].outputs];
 }
 
-/* The row of the filter by which a row of outputs sees a row of the lattice, or -1. */
-static int filter_row_between(const struct window_kernel *k, int d, int h, int index)
-{
-    int rows = k->s->lattice[AXIS_H].points;
-    int tap_d = tap_between(&k->walk, AXIS_D, d, index / rows);
-    int tap_h = tap_between(&k->walk, AXIS_H, h, index % rows);
-    return tap_d < 0 || tap_h < 0 ? -1 : tap_d * k->s->window.taps[AXIS_H] + tap_h;
-}
-
 /* A pixel past the end of dy is zero. That would still let an input's NaN into the sums. */
 static void load_output_row(struct window_kernel *k, int d, int h)
 {
@@ -56,7 +47,7 @@ static void load_rows(struct window_kernel *k, int index, ptx_val *pixels)
     load_lattice_row(&k->walk, index, (int)ceil_div(s->block.channels, s->multiplier), pixels);
     for (int d = 0; d < s->lattice[AXIS_D].outputs; d++)
         for (int h = 0; h < s->lattice[AXIS_H].outputs; h++)
-            if (filter_row_between(k, d, h, index) == 0)
+            if (filter_row_between(&k->walk, d, h, index) == 0)
                 load_output_row(k, d, h);
 }
 
@@ -79,9 +70,11 @@ static void multiply_rows(struct window_kernel *k, const ptx_val *pixels,
 static void use_row(struct window_kernel *k, int index, const ptx_val *pixels)
 {
     for (int d = 0; d < k->s->lattice[AXIS_D].outputs; d++)
-        for (int h = 0; h < k->s->lattice[AXIS_H].outputs; h++)
-            if (filter_row_between(k, d, h, index) >= 0)
-                multiply_rows(k, pixels, output_row(k, d, h), filter_row_between(k, d, h, index));
+        for (int h = 0; h < k->s->lattice[AXIS_H].outputs; h++) {
+            int row = filter_row_between(&k->walk, d, h, index);
+            if (row >= 0)
+                multiply_rows(k, pixels, output_row(k, d, h), row);
+        }
 }
 
 /* Each row is asked for one row before it is used. */

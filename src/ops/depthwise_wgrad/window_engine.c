@@ -21,7 +21,7 @@ struct window_config {
 
 /* The work of one patch, and how many there are. */
 struct patch_work {
-    int64_t patches, outputs, loads, row, sums;
+    int64_t patches, outputs, loads, sums;
     int registers;
 };
 
@@ -33,19 +33,12 @@ static int64_t words(int64_t count, ptx_type type)
 /* The rows of dy under the filter stay widened, while two rows of inputs are on their way. */
 static struct patch_work count_work(const struct conv_problem *p, const int32_t tile[AXES])
 {
-    struct patch_work n = {p->y.extent[AXIS_N], 1, 1,
-                           .sums = tile[AXIS_C] * window_taps(&p->window)};
-    int64_t live = tile[AXIS_C];
-    for (int axis = AXIS_D; axis < AXES; axis++) {
-        struct lattice lattice = lattice_of(&p->window, axis, tile[axis]);
-        int taps = p->window.taps[axis];
-        n.patches *= patches_along(p, axis, &lattice);
-        n.outputs *= lattice.outputs;
-        n.loads *= min64(lattice.points, (int64_t)lattice.outputs * taps);
-        n.row = lattice.points;
-        live *= axis == AXIS_H ? min64(tile[axis], ceil_div(taps, lattice.step)) : tile[axis];
-    }
-    int64_t in_flight = (2 * n.row + tile[AXIS_W]) * words(tile[AXIS_C], p->x.type);
+    struct patch_size size = measure_patch(p, tile);
+    struct patch_work n = {size.patches, size.outputs, size.loads,
+                           tile[AXIS_C] * window_taps(&p->window)};
+    int64_t live =
+        live_outputs(&p->window, AXIS_H, tile[AXIS_H]) * tile[AXIS_D] * tile[AXIS_W] * tile[AXIS_C];
+    int64_t in_flight = (2 * size.row + tile[AXIS_W]) * words(tile[AXIS_C], p->x.type);
     n.registers = (int)(words(n.sums + live, sum_type(p->math)) + in_flight + 32);
     return n;
 }
@@ -184,7 +177,7 @@ static void append(const struct conv_problem *p, const void *config, struct reci
                                    conv_name(p, "depthwise_wgrad").text);
     step_gradient_inputs(step, p, overhang);
     step_lattices(step, p, spec.lattice);
-    step_size(step, "patches", PTX_U32, count_work(p, c->tile).patches);
+    step_size(step, "patches", PTX_U32, measure_patch(p, c->tile).patches);
     step_size(step, "walkers", PTX_U32, (int64_t)c->parts * c->block.walkers);
     step_launch(step, (int64_t)c->parts * spec.channel_tiles, window_threads(&c->block),
                 table_bytes(p, &c->block));

@@ -36,6 +36,25 @@ struct consumer find_consumer(ptx_builder *b, const struct wgmma_tile *tile)
     };
 }
 
+ptx_val is_producer_thread(ptx_builder *b, const struct wgmma_tile *tile)
+{
+    return ptx_eq(b, ptx_thread_id(b, 0), ptx_int((int64_t)tile->consumers * WARPGROUP));
+}
+
+void if_producer(ptx_builder *b, const struct wgmma_tile *tile, const struct consumer *me)
+{
+    ptx_if(b, ptx_eq(b, me->index, ptx_int(tile->consumers)));
+    ptx_section(b, "producer");
+    ptx_if(b, ptx_elect(b));
+}
+
+void else_consumers(ptx_builder *b)
+{
+    ptx_end_if(b);
+    ptx_else(b);
+    ptx_section(b, "consumers");
+}
+
 void products_start(struct products *p, const struct ring *ring)
 {
     p->cursor = ring_start(p->b, ring);

@@ -26,6 +26,13 @@ static inline int64_t tiles_across(const struct tiling *tiling)
 /* Consumers are the block's first warpgroups. The whole warp must get here. */
 struct consumer find_consumer(ptx_builder *b, const struct wgmma_tile *tile);
 
+/* With one warp that loads, after the consumers: true in its first thread. */
+ptx_val is_producer_thread(ptx_builder *b, const struct wgmma_tile *tile);
+
+/* The two arms of a ptx_if: one thread of that warp, then the consumers. */
+void if_producer(ptx_builder *b, const struct wgmma_tile *tile, const struct consumer *me);
+void else_consumers(ptx_builder *b);
+
 struct products {
     ptx_builder *b;
     const struct wgmma_tile *tile;

@@ -204,7 +204,7 @@ static void consume(struct wgmma_kernel *k)
 static void set_up(struct wgmma_kernel *k)
 {
     ptx_builder *b = k->b;
-    ptx_if(b, ptx_eq(b, ptx_thread_id(b, 0), ptx_int((int64_t)k->tile->consumers * WARPGROUP)));
+    ptx_if(b, is_producer_thread(b, k->tile));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "x"));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "w"));
     if (drains_by_tma(&k->s->writer))
@@ -232,13 +232,9 @@ void generate_wgmma(ptx_builder *b, const void *spec, const struct signature *ar
     k.last_step = step_of(&k, ptx_add(b, rank, ptx_int(1)));
     ptx_launch_bounds(b, wgmma_threads(k.tile), s->resident);
     set_up(&k);
-    ptx_if(b, ptx_eq(b, k.me.index, ptx_int(k.tile->consumers)));
-    ptx_section(b, "producer");
-    ptx_if(b, ptx_elect(b));
+    if_producer(b, k.tile, &k.me);
     produce(&k);
-    ptx_end_if(b);
-    ptx_else(b);
-    ptx_section(b, "consumers");
+    else_consumers(b);
     consume(&k);
     ptx_end_if(b);
 }

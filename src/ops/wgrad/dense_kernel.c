@@ -57,11 +57,10 @@ static void consume(const struct dense_kernel *k)
 static void set_up(const struct dense_kernel *k)
 {
     ptx_builder *b = k->b;
-    int consumers = k->s->tile.consumers;
-    ptx_if(b, ptx_eq(b, ptx_thread_id(b, 0), ptx_int((int64_t)consumers * WARPGROUP)));
+    ptx_if(b, is_producer_thread(b, &k->s->tile));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "x"));
     ptx_tensor_map_prefetch(b, arg_value(b, k->args, "dy"));
-    ring_init(b, &k->s->ring, 1, consumers);
+    ring_init(b, &k->s->ring, 1, k->s->tile.consumers);
     ptx_mbarrier_init_fence(b);
     ptx_end_if(b);
     ptx_barrier(b);
@@ -74,13 +73,9 @@ void generate_dense(ptx_builder *b, const void *spec, const struct signature *ar
     struct dense_kernel k = {b, s, args, find_consumer(b, &s->tile), locate_block(b, s)};
     ptx_launch_bounds(b, wgmma_threads(&s->tile), s->resident);
     set_up(&k);
-    ptx_if(b, ptx_eq(b, k.me.index, ptx_int(s->tile.consumers)));
-    ptx_section(b, "producer");
-    ptx_if(b, ptx_elect(b));
+    if_producer(b, &s->tile, &k.me);
     produce(&k);
-    ptx_end_if(b);
-    ptx_else(b);
-    ptx_section(b, "consumers");
+    else_consumers(b);
     consume(&k);
     ptx_end_if(b);
 }

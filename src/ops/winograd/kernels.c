@@ -29,12 +29,11 @@ struct tile {
 };
 
 /* Threads past the chunk leave. The last chunk may have tiles past the last image. */
-static void find_tile(struct tile *t, const struct signature *args)
+static void start_tile(ptx_builder *b, const struct transform_spec *s, const struct signature *args,
+                       struct tile *t)
 {
-    ptx_builder *b = t->b;
-    const struct transform_spec *s = t->s;
-    t->image = arg_tensor(b, args, "image");
-    t->transformed = arg_tensor(b, args, "points");
+    ptx_launch_bounds(b, THREADS, 1);
+    *t = (struct tile){b, s, arg_tensor(b, args, "image"), arg_tensor(b, args, "points")};
     ptx_val slow = ptx_global_id(b, 0);
     ptx_val fast =
         s->channels_inner ? split_by(b, &slow, s->channels) : split_by_arg(b, &slow, args, "chunk");
@@ -51,6 +50,7 @@ static void find_tile(struct tile *t, const struct signature *args)
     t->first_pixel = tensor_at(b, &t->image, t->corner);
     ptx_ptr line = tensor_step(b, &t->transformed, t->transformed.base, AXIS_W, tile);
     t->first_point = tensor_step(b, &t->transformed, line, AXIS_C, channel);
+    await_inputs(b);
 }
 
 /* Where the image has what lies `more` past the tile's corner. */
@@ -108,12 +108,10 @@ static void load_row(const struct tile *t, int row, ptx_val *values)
 
 static void generate_input(ptx_builder *b, const void *spec, const struct signature *args)
 {
-    struct tile t = {b, spec};
+    struct tile t;
+    start_tile(b, spec, args, &t);
     const struct winograd_form *form = &t.s->form;
     struct patch patch;
-    ptx_launch_bounds(b, THREADS, 1);
-    find_tile(&t, args);
-    await_inputs(b);
     for (int row = 0; row < form->points[AXIS_H]; row++)
         load_row(&t, row, patch.at[row]);
     transform_patch(b, form, INPUT_TRANSFORM, &patch);
@@ -153,13 +151,10 @@ static void store_outputs(const struct tile *t, const struct signature *args,
 
 static void generate_output(ptx_builder *b, const void *spec, const struct signature *args)
 {
-    struct tile t = {b, spec};
+    struct tile t;
+    start_tile(b, spec, args, &t);
     const struct winograd_form *form = &t.s->form;
-    struct patch patch;
-    ptx_launch_bounds(b, THREADS, 1);
-    find_tile(&t, args);
-    await_inputs(b);
-    struct patch twins;
+    struct patch patch, twins;
     fetch_twins(&t, args, &twins);
     for (int row = 0; row < form->points[AXIS_H]; row++)
         for (int column = 0; column < form->points[AXIS_W]; column++)

@@ -2,7 +2,7 @@
  * shared memory and L1, and the path from L2. */
 #include "base/util.h"
 #include "ops/cooperative/split.h"
-#include "ops/wgrad/slab.h"
+#include "ops/wgrad/thin.h"
 
 /* Fitted to timings of an sm_90 GPU. Instructions are a warp's, and clocks an SM's. */
 #define PRODUCT_CLOCKS    1.47
@@ -17,17 +17,17 @@
 #define LONE_CLOCKS       1.75 /* from one instruction to the next in a lone warp */
 #define TRIP_CLOCKS       1070.0
 
-static int held_loads(const struct slab_spec *s)
+static int held_loads(const struct thin_wgrad *s)
 {
     return stream_held(&s->boxes[ROWS]) + stream_held(&s->boxes[COLUMNS]);
 }
 
-int slab_registers(const struct slab_spec *s)
+int thin_wgrad_registers(const struct thin_wgrad *s)
 {
     enum { OTHERS = 36 };
     int cores = s->cores[ROWS] + s->cores[COLUMNS];
     int fragments = cores * (s->math == PTX_F32 ? 5 : s->reading[ROWS] == BY_ELEMENT ? 4 : 2);
-    return OTHERS + slab_sums(s) + fragments + held_loads(s) + box_trips(&s->boxes[ROWS]) +
+    return OTHERS + thin_wgrad_sums(s) + fragments + held_loads(s) + box_trips(&s->boxes[ROWS]) +
            box_trips(&s->boxes[COLUMNS]);
 }
 
@@ -36,7 +36,7 @@ struct demand {
 };
 
 /* Pixels that lie an even number apart meet in the same banks. */
-static void add_fragments(struct demand *d, const struct slab_spec *s, enum side side)
+static void add_fragments(struct demand *d, const struct thin_wgrad *s, enum side side)
 {
     double words = 2.0 * s->cores[side], loads = words * 4 / ptx_type_size(s->math);
     int stride =
@@ -51,9 +51,9 @@ static void add_fragments(struct demand *d, const struct slab_spec *s, enum side
 }
 
 /* Of one warp. */
-static struct demand slice_demand(const struct slab_spec *s, int sm)
+static struct demand slice_demand(const struct thin_wgrad *s, int sm)
 {
-    double products = slab_sums(s) / 4.0;
+    double products = thin_wgrad_sums(s) / 4.0;
     bool split = s->math == PTX_F32;
     struct demand d = {
         .products = products * (split ? SPLIT_PRODUCTS : 1) * PRODUCT_CLOCKS *
@@ -73,10 +73,10 @@ static double busy_clocks(const struct demand *d, int warps)
                       overlapped(d->data_path, d->l2));
 }
 
-double slab_slice_clocks(const struct slab_spec *s, int sm)
+double thin_wgrad_slice_clocks(const struct thin_wgrad *s, int sm)
 {
     struct demand d = slice_demand(s, sm);
-    int warps = slab_threads(&s->shape) / WARP;
+    int warps = thin_wgrad_threads(&s->shape) / WARP;
     return busy_clocks(&d, warps) * warps / s->shape.pixel_warps;
 }
 
@@ -95,11 +95,13 @@ static void add_copies(struct demand *d, const struct box *box, const struct vie
     d->l2 += runs * (at_least(run, SECTOR_BYTES) * L2_BYTE_CLOCKS + RUN_CLOCKS);
 }
 
-struct block_work slab_workload(const struct slab_spec *s, const struct conv_problem *p, int sm)
+struct block_work thin_wgrad_workload(const struct thin_wgrad *s, const struct conv_problem *p,
+                                      int sm)
 {
-    const struct slab_shape *shape = &s->shape;
-    int warps = slab_threads(shape) / WARP, share = slab_pixels(shape) / shape->pixel_warps;
-    double slices = (double)warps * share / slab_slice(s);
+    const struct thin_wgrad_shape *shape = &s->shape;
+    int warps = thin_wgrad_threads(shape) / WARP,
+        share = thin_wgrad_pixels(shape) / shape->pixel_warps;
+    double slices = (double)warps * share / thin_wgrad_slice(s);
     struct demand slice = slice_demand(s, sm);
     struct demand d = {slices * slice.products,
                        slices * slice.instructions + warps * TILE_INSTRUCTIONS,
@@ -109,11 +111,11 @@ struct block_work slab_workload(const struct slab_spec *s, const struct conv_pro
     double computing = overlapped(busy_clocks(&d, warps), d.instructions / warps * LONE_CLOCKS);
     return (struct block_work){
         .slabs = slab_count(s),
-        .turns = slab_tiles(s, p),
+        .turns = thin_wgrad_tiles(s, p),
         .most_turns = LONGEST_SUM / share,
         .resident = shape->resident,
         .busy = busy_clocks(&d, warps * shape->resident),
         .alone = overlapped(computing, (TRIP_CLOCKS + d.l2) / (shape->stages - 1)),
-        .ends = weights_clocks(slab_sums(s) * slab_threads(shape)),
+        .ends = weights_clocks(thin_wgrad_sums(s) * thin_wgrad_threads(shape)),
     };
 }

@@ -1,7 +1,7 @@
 /* The search for the thin gradient's shape: a slab, then warps over it, then a tile of pixels. */
 #include "base/util.h"
 #include "ops/conv/engine.h"
-#include "ops/wgrad/slab.h"
+#include "ops/wgrad/thin.h"
 
 #include <stdio.h>
 
@@ -9,8 +9,8 @@ enum { FEW_WARPS = 8, MANY_WARPS = 16, MOST_STAGES = 4, MOST_RESIDENT = 4 };
 enum { FEWEST_PIXELS = 64, MOST_PIXELS = 512, NARROWEST = 16, WIDEST = 128 };
 enum { SHORT_ROW = 16, LONG_ROW = 64 };
 
-struct slab_config {
-    struct slab_shape shape;
+struct thin_wgrad_config {
+    struct thin_wgrad_shape shape;
     int32_t parts;
 };
 
@@ -20,34 +20,34 @@ struct search {
     struct choices *choices;
 };
 
-static struct shares share_tiles(const struct search *search, struct slab_spec *s)
+static struct shares share_tiles(const struct search *search, struct thin_wgrad *s)
 {
     const ptx_target *target = search->choices->target;
-    slab_set_stages(s);
-    s->shape.resident = (int32_t)min64(
-        resident_blocks(target, slab_threads(&s->shape), slab_registers(s), s->shared_bytes),
-        MOST_RESIDENT);
+    thin_wgrad_set_stages(s);
+    s->shape.resident = (int32_t)min64(resident_blocks(target, thin_wgrad_threads(&s->shape),
+                                                       thin_wgrad_registers(s), s->shared_bytes),
+                                       MOST_RESIDENT);
     bool async = !stream_held(&s->boxes[ROWS]) && !stream_held(&s->boxes[COLUMNS]);
     if (!s->shape.resident || (!async && s->shape.stages > 2))
         return (struct shares){0};
-    struct block_work work = slab_workload(s, &search->p, target->sm);
+    struct block_work work = thin_wgrad_workload(s, &search->p, target->sm);
     return share_out(&search->sharing, &work);
 }
 
 /* Offers the best depth of the ring, which trades against the blocks that an SM holds. */
-static void try_rings(const struct search *search, struct slab_spec *s, int fewest, int most)
+static void try_rings(const struct search *search, struct thin_wgrad *s, int fewest, int most)
 {
-    struct slab_config best = {0};
+    struct thin_wgrad_config best = {0};
     double best_us = 0;
-    if (slab_pixels(&s->shape) % (slab_slice(s) * s->shape.pixel_warps) ||
-        !slab_set_boxes(s, &search->p))
+    if (thin_wgrad_pixels(&s->shape) % (thin_wgrad_slice(s) * s->shape.pixel_warps) ||
+        !thin_wgrad_set_boxes(s, &search->p))
         return;
     for (s->shape.stages = fewest; s->shape.stages <= most; s->shape.stages++) {
         struct shares shares = share_tiles(search, s);
         if (!shares.parts)
             break;
         if (!best.parts || shares.microseconds < best_us) {
-            best = (struct slab_config){s->shape, shares.parts};
+            best = (struct thin_wgrad_config){s->shape, shares.parts};
             best_us = shares.microseconds;
         }
     }
@@ -71,7 +71,7 @@ static void shape_tile(const int64_t image[AXES], int pixels, int row, int32_t t
 }
 
 /* Planes are read along their rows, so long ones may pay. A lower tile may waste fewer rows. */
-static void try_tiles(const struct search *search, struct slab_spec *s, int pixels)
+static void try_tiles(const struct search *search, struct thin_wgrad *s, int pixels)
 {
     const struct view *y = &search->p.y;
     int32_t *tile = s->shape.tile;
@@ -92,9 +92,9 @@ static void try_tiles(const struct search *search, struct slab_spec *s, int pixe
 }
 
 /* Warps that one bundle has no use for take other bundles, and then other pixels. */
-static void add_spare_warps(struct slab_spec *s, const struct conv_problem *p, int warps)
+static void add_spare_warps(struct thin_wgrad *s, const struct conv_problem *p, int warps)
 {
-    struct slab_shape *shape = &s->shape;
+    struct thin_wgrad_shape *shape = &s->shape;
     int64_t used = shape->warps[ROWS] * shape->warps[COLUMNS], spare = max64(warps / used, 1);
     bool whole =
         shape->channels[ROWS] == s->bundle[ROWS] && shape->channels[COLUMNS] == s->bundle[COLUMNS];
@@ -106,35 +106,36 @@ static void add_spare_warps(struct slab_spec *s, const struct conv_problem *p, i
 }
 
 /* Finds the fastest grid of about so many warps. More warps leave each fewer registers. */
-static double arrange_warps(const struct search *search, struct slab_spec *s, int about)
+static double arrange_warps(const struct search *search, struct thin_wgrad *s, int about)
 {
     int most_sums = MAX_THREAD_SUMS * FEW_WARPS / about;
-    struct slab_spec trial = *s;
+    struct thin_wgrad trial = *s;
     int32_t *warps = trial.shape.warps;
     double best = 0;
     for (warps[COLUMNS] = 1; warps[COLUMNS] <= 4; warps[COLUMNS] *= 2)
         for (warps[ROWS] = 1; warps[ROWS] * warps[COLUMNS] <= min64(about * 3 / 2, MANY_WARPS);
              warps[ROWS]++) {
             add_spare_warps(&trial, &search->p, about);
-            slab_set_warps(&trial, &search->p);
-            if (slab_sums(&trial) > most_sums || trial.cores[ROWS] > MOST_WARP_CORES)
+            thin_wgrad_set_warps(&trial, &search->p);
+            if (thin_wgrad_sums(&trial) > most_sums || trial.cores[ROWS] > MOST_WARP_CORES)
                 continue;
             double clocks =
-                slab_slice_clocks(&trial, search->choices->target->sm) * trial.bundle_slabs;
+                thin_wgrad_slice_clocks(&trial, search->choices->target->sm) * trial.bundle_slabs;
             if (!best || clocks < best) {
                 *s = trial;
                 best = clocks;
             }
-            if (slab_sums(&trial) <= most_sums / 2)
+            if (thin_wgrad_sums(&trial) <= most_sums / 2)
                 break;
         }
     return best * s->slabs[ROWS] * s->slabs[COLUMNS];
 }
 
-static void try_slab(const struct search *search, struct slab_spec s)
+static void try_slab(const struct search *search, struct thin_wgrad s)
 {
     const struct conv_problem *p = &search->p;
-    double slices = (double)conv_pixels(p) / slab_slice(&s) / search->choices->target->sm_count;
+    double slices =
+        (double)conv_pixels(p) / thin_wgrad_slice(&s) / search->choices->target->sm_count;
     for (int warps = FEW_WARPS; warps <= MANY_WARPS; warps *= 2) {
         double clocks = arrange_warps(search, &s, warps);
         if (clocks && is_wanted(search->choices, LAUNCH_US + slices * clocks / CLOCKS_PER_US))
@@ -151,7 +152,7 @@ static int32_t even_channels(int64_t channels, int most)
     return (int32_t)round_up(even_part(channels, most), CORE);
 }
 
-static void try_slabs(const struct search *search, struct slab_spec s)
+static void try_slabs(const struct search *search, struct thin_wgrad s)
 {
     for (int outputs = WIDEST; outputs >= NARROWEST; outputs /= 2)
         for (int inputs = WIDEST; inputs >= NARROWEST; inputs /= 2) {
@@ -162,11 +163,12 @@ static void try_slabs(const struct search *search, struct slab_spec s)
         }
 }
 
-static void try_again(const struct search *search, struct slab_spec s, const struct slab_config *c)
+static void try_again(const struct search *search, struct thin_wgrad s,
+                      const struct thin_wgrad_config *c)
 {
     s.shape = c->shape;
-    slab_set_warps(&s, &search->p);
-    if (slab_sums(&s) <= MAX_THREAD_SUMS && s.cores[ROWS] <= MOST_WARP_CORES)
+    thin_wgrad_set_warps(&s, &search->p);
+    if (thin_wgrad_sums(&s) <= MAX_THREAD_SUMS && s.cores[ROWS] <= MOST_WARP_CORES)
         try_rings(search, &s, c->shape.stages, c->shape.stages);
 }
 
@@ -190,9 +192,10 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
     if (needs(p, target) ||
         !is_wanted(choices, LAUNCH_US + memory_us(target, conv_bytes_touched(p))))
         return needs(p, target);
-    struct search search = {slab_problem(p), .choices = choices};
-    search.sharing = sharing_of(p, weight_parts(p, slab_has_channels_inner(&search.p), 1), choices);
-    struct slab_spec s = slab_bundles(&search.p);
+    struct search search = {thin_wgrad_problem(p), .choices = choices};
+    search.sharing =
+        sharing_of(p, weight_parts(p, thin_wgrad_has_channels_inner(&search.p), 1), choices);
+    struct thin_wgrad s = thin_wgrad_bundles(&search.p);
     if (choices->only)
         try_again(&search, s, choices->only);
     else
@@ -202,8 +205,8 @@ static const char *list(const struct conv_problem *p, struct choices *choices)
 
 static void describe(const void *config, char *text, size_t size)
 {
-    const struct slab_config *c = config;
-    const struct slab_shape *shape = &c->shape;
+    const struct thin_wgrad_config *c = config;
+    const struct thin_wgrad_shape *shape = &c->shape;
     snprintf(text, size, "%dx%dx%d by %dx%dx%d, %dx%dx%d warps, %d stages, %d parts",
              shape->bundle_warps, shape->channels[ROWS], shape->channels[COLUMNS],
              shape->tile[AXIS_N] * shape->tile[AXIS_D], shape->tile[AXIS_H], shape->tile[AXIS_W],
@@ -211,14 +214,14 @@ static void describe(const void *config, char *text, size_t size)
              c->parts);
 }
 
-static void step_tiles(struct step *step, const struct slab_spec *s, const struct conv_problem *p,
+static void step_tiles(struct step *step, const struct thin_wgrad *s, const struct conv_problem *p,
                        int64_t parts)
 {
     struct box reach = s->boxes[COLUMNS];
     reach.extent[AXIS_C] += s->boxes[ROWS].extent[AXIS_C];
     step_gradient_inputs(step, p, reach.extent);
     step_size(step, "parts", PTX_U32, parts);
-    step_size(step, "turns", PTX_U32, ceil_div(slab_tiles(s, p), parts));
+    step_size(step, "turns", PTX_U32, ceil_div(thin_wgrad_tiles(s, p), parts));
     for (int axis = AXIS_D; axis < AXES; axis++)
         step_axis_divisor(step, tile_counts[axis], p->y.rank, axis,
                           ceil_div(p->y.extent[axis], reach.extent[axis]));
@@ -226,20 +229,20 @@ static void step_tiles(struct step *step, const struct slab_spec *s, const struc
 
 static void append(const struct conv_problem *p, const void *config, struct recipe *recipe)
 {
-    const struct slab_config *c = config;
-    struct conv_problem q = slab_problem(p);
-    struct slab_spec s = slab_bundles(&q);
+    const struct thin_wgrad_config *c = config;
+    struct conv_problem q = thin_wgrad_problem(p);
+    struct thin_wgrad s = thin_wgrad_bundles(&q);
     s.shape = c->shape;
-    slab_set_warps(&s, &q);
-    slab_set_boxes(&s, &q);
-    slab_set_stages(&s);
+    thin_wgrad_set_warps(&s, &q);
+    thin_wgrad_set_boxes(&s, &q);
+    thin_wgrad_set_stages(&s);
     struct partial_filters parts = weight_parts(p, s.map.channels_inner, c->parts);
     s.map.epilogue = parts_epilogue(p, &parts);
     struct step *step =
-        recipe_add(recipe, generate_slab_gradient, &s, sizeof s, conv_name(p, "thin_wgrad").text);
+        recipe_add(recipe, generate_thin_wgrad, &s, sizeof s, conv_name(p, "thin_wgrad").text);
     step->uses_tensor_cores = step->awaits_inputs = true;
     step_tiles(step, &s, &q, c->parts);
-    step_launch(step, slab_count(&s) * c->parts, slab_threads(&s.shape), s.shared_bytes);
+    step_launch(step, slab_count(&s) * c->parts, thin_wgrad_threads(&s.shape), s.shared_bytes);
     finish_gradient(step, p, parts, recipe);
 }
 

@@ -1,4 +1,4 @@
-/* The weight gradient from patches, on mma.sync.
+/* The weight gradient of thin layers, from patches, on mma.sync.
  *
  * A block owns a slab of the filter, and walks over tiles of pixels. For each it brings the
  * output's gradient and the patch of input under it into shared memory, once for all taps: a tap is
@@ -7,8 +7,8 @@
  *
  * Warps form a grid over bundles, and over the rows, columns and pixels of a bundle's product.
  */
-#ifndef PTXGEN_OPS_WGRAD_SLAB_H
-#define PTXGEN_OPS_WGRAD_SLAB_H
+#ifndef PTXGEN_OPS_WGRAD_THIN_H
+#define PTXGEN_OPS_WGRAD_THIN_H
 
 #include "ops/stage/stream.h"
 #include "ops/wgrad/sharing.h"
@@ -18,7 +18,7 @@
 enum { CORE = 8, MOST_WARP_CORES = 18 };
 
 /* ROWS stands for x and its channels, and COLUMNS for y and its channels. */
-struct slab_shape {
+struct thin_wgrad_shape {
     int32_t channels[SIDES]; /* of one bundle, that a block has */
     int32_t warps[SIDES], bundle_warps, pixel_warps;
     int32_t tile[AXES]; /* of pixels: powers of two, but for the height of a single plane */
@@ -33,8 +33,8 @@ enum reading {
     BY_PIXEL_PAIRS,       /* the same from pixels of half a core, as an even stride allows */
 };
 
-struct slab_spec {
-    struct slab_shape shape;
+struct thin_wgrad {
+    struct thin_wgrad_shape shape;
     struct window window;
     struct weight_map map;
     struct box boxes[SIDES];
@@ -48,28 +48,28 @@ struct slab_spec {
 };
 
 /* Pixels of one mma.sync. */
-static inline int slab_slice(const struct slab_spec *s)
+static inline int thin_wgrad_slice(const struct thin_wgrad *s)
 {
     return 32 / ptx_type_size(s->math);
 }
 
-static inline int slab_pixels(const struct slab_shape *shape)
+static inline int thin_wgrad_pixels(const struct thin_wgrad_shape *shape)
 {
     return shape->tile[AXIS_N] * shape->tile[AXIS_D] * shape->tile[AXIS_H] * shape->tile[AXIS_W];
 }
 
-static inline int slab_threads(const struct slab_shape *shape)
+static inline int thin_wgrad_threads(const struct thin_wgrad_shape *shape)
 {
     return WARP * shape->warps[ROWS] * shape->warps[COLUMNS] * shape->bundle_warps *
            shape->pixel_warps;
 }
 
-static inline int slab_sums(const struct slab_spec *s)
+static inline int thin_wgrad_sums(const struct thin_wgrad *s)
 {
     return s->cores[ROWS] * s->cores[COLUMNS] * CORE * CORE / WARP;
 }
 
-static inline int64_t slab_count(const struct slab_spec *s)
+static inline int64_t slab_count(const struct thin_wgrad *s)
 {
     return (int64_t)s->slabs[ROWS] * s->slabs[COLUMNS] * s->bundle_slabs;
 }
@@ -77,29 +77,30 @@ static inline int64_t slab_count(const struct slab_spec *s)
 /* ---- Layout: each call fills in more of the spec, from more of the shape ---- */
 
 /* The same sums, with skipped inputs left out, and pixels in one row where no window parts them. */
-struct conv_problem slab_problem(const struct conv_problem *p);
+struct conv_problem thin_wgrad_problem(const struct conv_problem *p);
 
-bool slab_has_channels_inner(const struct conv_problem *p);
-struct slab_spec slab_bundles(const struct conv_problem *p);
-void slab_set_warps(struct slab_spec *s, const struct conv_problem *p);
+bool thin_wgrad_has_channels_inner(const struct conv_problem *p);
+struct thin_wgrad thin_wgrad_bundles(const struct conv_problem *p);
+void thin_wgrad_set_warps(struct thin_wgrad *s, const struct conv_problem *p);
 
 /* False if a thread would have too much to copy. */
-bool slab_set_boxes(struct slab_spec *s, const struct conv_problem *p);
-void slab_set_stages(struct slab_spec *s);
+bool thin_wgrad_set_boxes(struct thin_wgrad *s, const struct conv_problem *p);
+void thin_wgrad_set_stages(struct thin_wgrad *s);
 
-int64_t slab_tiles(const struct slab_spec *s, const struct conv_problem *p);
+int64_t thin_wgrad_tiles(const struct thin_wgrad *s, const struct conv_problem *p);
 
 /* ---- Cost ---- */
 
-int slab_registers(const struct slab_spec *s);
+int thin_wgrad_registers(const struct thin_wgrad *s);
 
 /* Clocks of an SM for the products of one slice of pixels, from the slab and its warps alone. */
-double slab_slice_clocks(const struct slab_spec *s, int sm);
+double thin_wgrad_slice_clocks(const struct thin_wgrad *s, int sm);
 
-struct block_work slab_workload(const struct slab_spec *s, const struct conv_problem *p, int sm);
+struct block_work thin_wgrad_workload(const struct thin_wgrad *s, const struct conv_problem *p,
+                                      int sm);
 
 /* ---- The kernel ---- */
 
-generator_fn generate_slab_gradient;
+generator_fn generate_thin_wgrad;
 
 #endif

@@ -1,7 +1,7 @@
 /* From a problem and a shape to the thin gradient's spec. */
 #include "base/util.h"
 #include "ops/conv/padding.h"
-#include "ops/wgrad/slab.h"
+#include "ops/wgrad/thin.h"
 
 #include <string.h>
 
@@ -13,7 +13,7 @@ static void join_batch(struct view *view)
     view->extent[AXIS_N] = 1;
 }
 
-struct conv_problem slab_problem(const struct conv_problem *p)
+struct conv_problem thin_wgrad_problem(const struct conv_problem *p)
 {
     struct conv_problem q = *p;
     bool flat = conv_pixels(p) <= INT32_MAX / 2;
@@ -53,17 +53,17 @@ static enum reading reading_of(const struct conv_problem *p, enum side side)
     return pairs && view->extent[AXIS_C] > 2 ? BY_PIXEL_PAIRS : BY_ELEMENT;
 }
 
-bool slab_has_channels_inner(const struct conv_problem *p)
+bool thin_wgrad_has_channels_inner(const struct conv_problem *p)
 {
     return reading_of(p, ROWS) >= BY_TRANSPOSED_MATRIX || view_has_channels_last(&p->x);
 }
 
 /* A bundle has the fewest groups that make whole cores of both inputs and outputs. */
-struct slab_spec slab_bundles(const struct conv_problem *p)
+struct thin_wgrad thin_wgrad_bundles(const struct conv_problem *p)
 {
     int64_t inputs = p->w.extent[AXIS_C], outputs = conv_group_outputs(p);
     int64_t groups = min64(CORE / lowest_bit(inputs | outputs | CORE), p->groups);
-    struct slab_spec s = {
+    struct thin_wgrad s = {
         .window = p->window,
         .math = p->math,
         .reading = {reading_of(p, ROWS), reading_of(p, COLUMNS)},
@@ -73,12 +73,13 @@ struct slab_spec slab_bundles(const struct conv_problem *p)
     return s;
 }
 
-void slab_set_warps(struct slab_spec *s, const struct conv_problem *p)
+void thin_wgrad_set_warps(struct thin_wgrad *s, const struct conv_problem *p)
 {
-    const struct slab_shape *shape = &s->shape;
+    const struct thin_wgrad_shape *shape = &s->shape;
     bool pairs = s->reading[ROWS] == BY_PIXEL_PAIRS;
     int unit = pairs ? FEW_INPUTS : s->reading[ROWS] == BY_TRANSPOSED_MATRIX ? CORE : 1;
-    s->map = weight_map_of(p, round_up(shape->channels[ROWS], unit), slab_has_channels_inner(p));
+    s->map =
+        weight_map_of(p, round_up(shape->channels[ROWS], unit), thin_wgrad_has_channels_inner(p));
     s->map.taps[AXIS_W] += pairs ? s->map.taps[AXIS_W] % 2 : 0;
     s->cores[ROWS] = 2 * (int32_t)ceil_div(weight_rows(&s->map), 2 * CORE * shape->warps[ROWS]);
     s->cores[COLUMNS] = (int32_t)ceil_div(shape->channels[COLUMNS], CORE * shape->warps[COLUMNS]);
@@ -93,7 +94,7 @@ void slab_set_warps(struct slab_spec *s, const struct conv_problem *p)
         (int32_t)ceil_div(p->x.extent[AXIS_C], (int64_t)s->bundle[ROWS] * shape->bundle_warps);
 }
 
-static int vector_of(const struct slab_spec *s, const struct view *view, enum side side)
+static int vector_of(const struct thin_wgrad *s, const struct view *view, enum side side)
 {
     if (view_has_channels_last(view)) {
         int origins = (s->slabs[side] > 1 || s->bundle_slabs > 1) * s->bundle[side];
@@ -118,7 +119,7 @@ static void pack_pixels(struct box *box, int pitch)
     }
 }
 
-static struct box box_for(const struct slab_spec *s, const struct view *view, enum side side,
+static struct box box_for(const struct thin_wgrad *s, const struct view *view, enum side side,
                           const int32_t pixels[AXES])
 {
     enum reading reading = (enum reading)s->reading[side];
@@ -133,11 +134,11 @@ static struct box box_for(const struct slab_spec *s, const struct view *view, en
         pack_pixels(&box, FEW_INPUTS);
     else if (reading == BY_ELEMENT && !planar && extent[AXIS_C] <= FEW_INPUTS)
         pack_pixels(&box, extent[AXIS_C]);
-    box_assign_threads(&box, extent, slab_threads(&s->shape));
+    box_assign_threads(&box, extent, thin_wgrad_threads(&s->shape));
     return box;
 }
 
-bool slab_set_boxes(struct slab_spec *s, const struct conv_problem *p)
+bool thin_wgrad_set_boxes(struct thin_wgrad *s, const struct conv_problem *p)
 {
     enum { LARGEST_PATCH = 1 << 16 };
     const int32_t *tile = s->shape.tile;
@@ -166,15 +167,15 @@ bool slab_set_boxes(struct slab_spec *s, const struct conv_problem *p)
 }
 
 /* In the end, warps that shared the pixels exchange their sums where the stages were. */
-void slab_set_stages(struct slab_spec *s)
+void thin_wgrad_set_stages(struct thin_wgrad *s)
 {
-    const struct slab_shape *shape = &s->shape;
-    int exchanged = shape->pixel_warps > 1 ? slab_threads(shape) * slab_sums(s) : 0;
+    const struct thin_wgrad_shape *shape = &s->shape;
+    int exchanged = shape->pixel_warps > 1 ? thin_wgrad_threads(shape) * thin_wgrad_sums(s) : 0;
     s->shared_bytes =
         (int32_t)max64(shape->stages * s->stage_bytes, exchanged * ptx_type_size(PTX_F32));
 }
 
-int64_t slab_tiles(const struct slab_spec *s, const struct conv_problem *p)
+int64_t thin_wgrad_tiles(const struct thin_wgrad *s, const struct conv_problem *p)
 {
     int64_t tiles = 1;
     for (int axis = 0; axis < AXES; axis++)

@@ -8,7 +8,7 @@
  */
 #include "base/util.h"
 #include "ops/cooperative/split.h"
-#include "ops/wgrad/slab.h"
+#include "ops/wgrad/thin.h"
 
 #include <ptxgen/tensor_core.h>
 
@@ -16,7 +16,7 @@ enum { QUAD = 4, UNROLLED_PRODUCTS = 32 };
 
 struct kernel {
     ptx_builder *b;
-    const struct slab_spec *s;
+    const struct thin_wgrad *s;
     const struct signature *args;
     struct weight_place place;
     struct stream streams[SIDES];
@@ -33,7 +33,7 @@ struct slice {
 static void locate_warp(struct kernel *k)
 {
     ptx_builder *b = k->b;
-    const struct slab_spec *s = k->s;
+    const struct thin_wgrad *s = k->s;
     ptx_val warp = ptx_warp_index(b);
     for (int side = 0; side < SIDES; side++)
         k->first_line[side] =
@@ -50,7 +50,7 @@ static void locate_warp(struct kernel *k)
 static void locate_slab(struct kernel *k)
 {
     ptx_builder *b = k->b;
-    const struct slab_spec *s = k->s;
+    const struct thin_wgrad *s = k->s;
     ptx_val index = ptx_block_id(b, 0), slab[SIDES];
     for (int side = 0; side < SIDES; side++)
         slab[side] = split_by(b, &index, s->slabs[side]);
@@ -76,7 +76,7 @@ static void locate_slab(struct kernel *k)
 static ptx_ptr line_start(const struct kernel *k, enum side side, ptx_val line)
 {
     ptx_builder *b = k->b;
-    const struct slab_spec *s = k->s;
+    const struct thin_wgrad *s = k->s;
     ptx_val cell[AXES] = {ptx_u32(0), line, ptx_u32(0), ptx_u32(0), ptx_u32(0)};
     if (side == ROWS) {
         split_row(b, &s->map, line, cell);
@@ -94,7 +94,7 @@ static ptx_ptr line_start(const struct kernel *k, enum side side, ptx_val line)
 
 static ptx_val pixel_offset(const struct kernel *k, enum side side, ptx_val pixel)
 {
-    const struct slab_spec *s = k->s;
+    const struct thin_wgrad *s = k->s;
     if (side == COLUMNS)
         return ptx_mul(k->b, pixel, ptx_int(s->boxes[side].pitch[AXIS_W]));
     ptx_val offset = ptx_u32(0);
@@ -211,15 +211,15 @@ static void multiply_slice(const struct kernel *k, const struct slice *slice)
 static void multiply_tile(const struct kernel *k, ptx_val stage)
 {
     ptx_builder *b = k->b;
-    const struct slab_spec *s = k->s;
-    int share = slab_pixels(&s->shape) / s->shape.pixel_warps, step = slab_slice(s);
-    int products = slab_sums(s) / QUAD * (s->math == PTX_F32 ? 2 * SPLIT_PRODUCTS : 1);
+    const struct thin_wgrad *s = k->s;
+    int share = thin_wgrad_pixels(&s->shape) / s->shape.pixel_warps, step = thin_wgrad_slice(s);
+    int products = thin_wgrad_sums(s) / QUAD * (s->math == PTX_F32 ? 2 * SPLIT_PRODUCTS : 1);
     for (; share % (2 * step) == 0 && 2 * products <= UNROLLED_PRODUCTS; products *= 2)
         step *= 2;
     ptx_val turn;
     ptx_for(b, &turn, ptx_int(0), ptx_int(share), ptx_int(step));
     ptx_val first = ptx_mad(b, k->pixel_warp, ptx_int(share), turn);
-    for (int pixel = 0; pixel < step; pixel += slab_slice(s)) {
+    for (int pixel = 0; pixel < step; pixel += thin_wgrad_slice(s)) {
         struct slice slice;
         for (int side = 0; side < SIDES; side++)
             read_side(k, side, ptx_add(b, stage, pixel_offset(k, side, first)), pixel, &slice);
@@ -240,7 +240,7 @@ static ptx_val stage_start(const struct kernel *k, ptx_val turn)
 static void fetch_tile(const struct kernel *k, ptx_val turn)
 {
     ptx_builder *b = k->b;
-    const struct slab_spec *s = k->s;
+    const struct thin_wgrad *s = k->s;
     ptx_val tile = ptx_mad(b, turn, arg_value(b, k->args, "parts"), k->place.part), at[SIDES][AXES];
     for (int axis = AXIS_W; axis >= AXIS_N; axis--) {
         ptx_val digit = axis >= AXIS_D ? split_by_arg(b, &tile, k->args, tile_counts[axis]) : tile;
@@ -287,7 +287,7 @@ static void walk_tiles(struct kernel *k)
 static void add_across_pixel_warps(const struct kernel *k)
 {
     ptx_builder *b = k->b;
-    int threads = slab_threads(&k->s->shape), apart = threads / k->s->shape.pixel_warps;
+    int threads = thin_wgrad_threads(&k->s->shape), apart = threads / k->s->shape.pixel_warps;
     ptx_ptr own = ptx_at(b, ptx_shared_dynamic(b, PTX_F32), ptx_thread_id(b, 0));
     ptx_val other;
     ptx_section(b, "add the sums of warps that shared the pixels");
@@ -304,10 +304,10 @@ static void add_across_pixel_warps(const struct kernel *k)
     ptx_end_for(b);
 }
 
-void generate_slab_gradient(ptx_builder *b, const void *spec, const struct signature *args)
+void generate_thin_wgrad(ptx_builder *b, const void *spec, const struct signature *args)
 {
     struct kernel k = {b, spec, args};
-    ptx_launch_bounds(b, slab_threads(&k.s->shape), k.s->shape.resident);
+    ptx_launch_bounds(b, thin_wgrad_threads(&k.s->shape), k.s->shape.resident);
     locate_warp(&k);
     locate_slab(&k);
     for (int side = 0; side < SIDES; side++)

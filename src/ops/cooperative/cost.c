@@ -39,6 +39,13 @@
 /* The last blocks are not spread evenly: some SM fills this share of its free places. */
 #define IMBALANCE 0.48
 
+/* Multiply-adds of 16-bit factors in a clock, on the tensor cores of one SM. */
+#define SERVER_RATE  1400.0
+#define DESKTOP_RATE 500.0
+
+/* Sets of fragments in registers: the next is mostly loaded while one is multiplied. */
+#define LIVE_FRAGMENTS 1.75
+
 static int element_bytes(const struct cooperative_spec *s)
 {
     return ptx_type_size(s->loaders[PIXELS].tile.type);
@@ -59,7 +66,8 @@ int cooperative_registers(const struct cooperative_spec *s)
     const struct product *p = &s->product;
     int sums = p->warp_lines[ROWS] * p->warp_lines[COLUMNS] / WARP * (s->folds ? 2 : 1);
     double fragments = product_reads(p) * p->slice * element_bytes(s) / 4;
-    int multiplier = sums * ptx_type_size(sum_type(p->math)) / 4 + (int)(1.75 * fragments);
+    int multiplier =
+        sums * ptx_type_size(sum_type(p->math)) / 4 + (int)(LIVE_FRAGMENTS * fragments);
     multiplier += product_is_split(p) ? (int)fragments : 0;
     multiplier = (int)max64(multiplier, p->on_tensor_cores ? 0 : FEWEST_FOR_FMA);
     int loaders = loader_registers(&s->loaders[PIXELS]) + loader_registers(&s->loaders[WEIGHTS]);
@@ -78,7 +86,7 @@ static double product_rate(const struct product *p, int sm)
         return fma_rate(sm, sum_type(p->math));
     if (p->math == PTX_F64)
         return fma_rate(sm, PTX_F64) * (is_server_gpu(sm) ? 2 : 1);
-    double rate = (is_server_gpu(sm) ? 1400.0 : 500.0) * 2 / ptx_type_size(p->math);
+    double rate = (is_server_gpu(sm) ? SERVER_RATE : DESKTOP_RATE) * 2 / ptx_type_size(p->math);
     return product_is_split(p) ? rate / SPLIT_PRODUCTS : rate;
 }
 

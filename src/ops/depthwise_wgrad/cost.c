@@ -10,6 +10,48 @@ enum {
     TRANSIT_REGISTERS = 16,
 };
 
+/* Fitted to timings of an sm_90 GPU. What a fetch by the TMA unit costs for each warp, 8x8 matrix,
+ * run of memory and pixel: */
+#define TRANSIT_WARP_INSTRUCTIONS 15.0
+#define MATRIX_INSTRUCTIONS       2.4
+#define MATRIX_SHARED_CLOCKS      0.88
+#define MATRIX_FETCH_CLOCKS       1.3
+#define TRANSIT_RUN_CLOCKS        0.38
+#define TRANSIT_PIXEL_CLOCKS      0.61
+
+/* What one by the threads costs for each warp, trip, scattered store and run: */
+#define STREAM_WARP_INSTRUCTIONS 4.0
+#define TRIP_INSTRUCTIONS        7.4
+#define TRIP_SHARED_CLOCKS       1.9
+#define STORE_INSTRUCTIONS       0.66
+#define STORE_SHARED_CLOCKS      0.18
+#define RUN_SHARED_CLOCKS        0.75
+#define RUN_FETCH_CLOCKS         1.1
+#define FETCHED_BYTES_PER_CLOCK  140.0
+
+/* An SM that is full of blocks: */
+#define ISSUE_RATE          4.4
+#define FETCHING_SHARE      0.8
+#define BOX_BYTES_PER_CLOCK 40.0 /* to set a block up */
+#define WARP_START_CLOCKS   33.0
+#define WEIGHT_CLOCKS       1.8 /* to add up a warp's sums of one */
+
+/* A block on its own: */
+#define TILE_LATENCY      64.0
+#define LONE_CLOCKS       1.6  /* from one instruction of a warp to the next */
+#define SERIAL_SHARED     0.54 /* the shares of the units' time that it waits for */
+#define SERIAL_ARITHMETIC 0.13
+#define FETCH_LATENCY     1100.0
+#define PREFETCH_LATENCY  25.0 /* with a second transit under way */
+#define BLOCK_LATENCY     37.0
+
+/* The whole kernel: */
+#define START_US      0.8
+#define TAIL_SHARE    0.24  /* of one tile's time */
+#define MEMORY_SHARE  0.86  /* of the tensors' bytes */
+#define REFETCH_SHARE 0.048 /* of the tiles' bytes */
+#define RUN_BYTES     2.1
+
 /* Trips share most of their checks and addresses. Some loads wait in registers. */
 static int stream_registers(const struct box *box)
 {
@@ -61,16 +103,19 @@ static void add_fetch(struct tile_work *work, const struct planes *s, const stru
     if (s->shape.transits) {
         double matrices = (double)transit_bytes(&box) / LINE_BYTES;
         double pixels = matrices * TRANSIT_MATRIX * TRANSIT_MATRIX / box.extent[AXIS_C];
-        work->issued += 15.0 * warps + 2.4 * matrices;
-        work->shared += 0.88 * matrices;
-        work->fetching += 1.3 * matrices + 0.38 * runs + 0.61 * pixels;
+        work->issued += TRANSIT_WARP_INSTRUCTIONS * warps + MATRIX_INSTRUCTIONS * matrices;
+        work->shared += MATRIX_SHARED_CLOCKS * matrices;
+        work->fetching += MATRIX_FETCH_CLOCKS * matrices + TRANSIT_RUN_CLOCKS * runs +
+                          TRANSIT_PIXEL_CLOCKS * pixels;
         return;
     }
     double trips = box_trips(&box) * warps;
     double stores = stream_held(&box) ? trips * box.unit[AXIS_C] : 0;
-    work->fetching += print.bytes / 140.0 + 1.1 * runs;
-    work->issued += 4.0 * warps + 7.4 * trips + 0.66 * stores;
-    work->shared += print.bytes / LINE_BYTES + 0.75 * runs + 1.9 * trips + 0.18 * stores;
+    work->fetching += print.bytes / FETCHED_BYTES_PER_CLOCK + RUN_FETCH_CLOCKS * runs;
+    work->issued +=
+        STREAM_WARP_INSTRUCTIONS * warps + TRIP_INSTRUCTIONS * trips + STORE_INSTRUCTIONS * stores;
+    work->shared += print.bytes / LINE_BYTES + RUN_SHARED_CLOCKS * runs +
+                    TRIP_SHARED_CLOCKS * trips + STORE_SHARED_CLOCKS * stores;
 }
 
 static int64_t count_rounds(const struct planes_layout *l)
@@ -97,19 +142,21 @@ static double estimate(const struct planes_layout *l, struct tile_work work, str
     const struct planes *s = &l->s;
     double warps = s->shape.jobs * s->shape.shares, turns = (double)ceil_div(deal.turns, parts);
     double blocks = (double)ceil_div(parts * deal.blocks_in_part, target->sm_count);
-    double busy = overlapped(overlapped(work.issued / 4.4, work.shared),
-                             overlapped(work.arithmetic, 0.8 * work.fetching));
-    double serial = 64.0 + 1.6 * work.issued / warps + 0.54 * work.shared + 0.13 * work.arithmetic;
-    double turn = overlapped(serial, work.fetching + (s->shape.transits > 1 ? 25.0 : 1100.0));
-    double ends = s->box_bytes / 40.0 + 33.0 * warps +
-                  1.8 * s->shape.jobs * piece_weights(&s->shape) * s->shape.shares;
-    double waiting = at_least(blocks / s->shape.resident, 1) * (turns * turn + 37.0);
+    double busy = overlapped(overlapped(work.issued / ISSUE_RATE, work.shared),
+                             overlapped(work.arithmetic, FETCHING_SHARE * work.fetching));
+    double serial = TILE_LATENCY + LONE_CLOCKS * work.issued / warps + SERIAL_SHARED * work.shared +
+                    SERIAL_ARITHMETIC * work.arithmetic;
+    double turn = overlapped(
+        serial, work.fetching + (s->shape.transits > 1 ? PREFETCH_LATENCY : FETCH_LATENCY));
+    double ends = s->box_bytes / BOX_BYTES_PER_CLOCK + WARP_START_CLOCKS * warps +
+                  WEIGHT_CLOCKS * s->shape.jobs * piece_weights(&s->shape) * s->shape.shares;
+    double waiting = at_least(blocks / s->shape.resident, 1) * (turns * turn + BLOCK_LATENCY);
     double clocks = overlapped(blocks * (turns * busy + ends), waiting);
-    double fetched =
-        (double)(deal.turns * deal.blocks_in_part) * (0.048 * work.bytes + 2.1 * work.runs);
-    double memory = memory_us(target, 0.86 * conv_bytes(l->p) + fetched);
-    return 0.8 + overlapped(memory, clocks / CLOCKS_PER_US) + 0.24 * serial / CLOCKS_PER_US +
-           parts_us(l->p, target, parts);
+    double fetched = (double)(deal.turns * deal.blocks_in_part) *
+                     (REFETCH_SHARE * work.bytes + RUN_BYTES * work.runs);
+    double memory = memory_us(target, MEMORY_SHARE * conv_bytes(l->p) + fetched);
+    return START_US + overlapped(memory, clocks / CLOCKS_PER_US) +
+           TAIL_SHARE * serial / CLOCKS_PER_US + parts_us(l->p, target, parts);
 }
 
 static struct deal deal_of(const struct planes_layout *l)

@@ -177,6 +177,14 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
 
 /* ---- The engine ---- */
 
+/* Fitted to timings of an sm_90 GPU. Instructions are a warp's, and clocks an SM's. */
+#define PRODUCT_INSTRUCTIONS 4.5
+#define LOAD_INSTRUCTIONS    1.1
+#define ROW_INSTRUCTIONS     7.4
+#define PATCH_INSTRUCTIONS   29.0
+#define LOAD_CLOCKS          2.4
+#define PRODUCT_CLOCKS       1.0
+
 /* The longer the run of products, the further ahead of them the assembler loads. */
 static struct planes_work count_work(const struct planes *s)
 {
@@ -186,9 +194,10 @@ static struct planes_work count_work(const struct planes *s)
     double conflicts = (double)min64(lowest_bit(s->window.stride[AXIS_W]), MATRIX);
     bool fits = products * s->shape.piece[AXIS_C] <= MAX_PRODUCTS;
     return (struct planes_work){
-        .issued = 4.5 * products + 1.1 * loads + 7.4 * rows + 29.0,
-        .shared = 2.4 * (loads * conflicts + rows / 2.0),
-        .arithmetic = 1.0 * products,
+        .issued = PRODUCT_INSTRUCTIONS * products + LOAD_INSTRUCTIONS * loads +
+                  ROW_INSTRUCTIONS * rows + PATCH_INSTRUCTIONS,
+        .shared = LOAD_CLOCKS * (loads * conflicts + rows / 2.0),
+        .arithmetic = PRODUCT_CLOCKS * products,
         .registers = fits ? 2 * (int)min64(rows, taps + 1) + 12 + products / 12 : 0,
     };
 }

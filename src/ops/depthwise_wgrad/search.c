@@ -207,8 +207,9 @@ static void reconsider(const struct conv_problem *p, const struct planes_kernel 
 const char *planes_list(const struct conv_problem *p, const struct planes_kernel *kernel, int width,
                         struct choices *choices)
 {
+    const double least_share = 0.85; /* of the time to move the tensors; no estimate is lower */
     const char *needs = choices->target->sm < 80 ? "sm_80 or later" : frame_needs(p);
-    if (needs || !is_wanted(choices, 0.85 * memory_us(choices->target, conv_bytes(p))))
+    if (needs || !is_wanted(choices, least_share * memory_us(choices->target, conv_bytes(p))))
         return needs;
     struct search search = {choose_vector(p, kernel, width), choices};
     const struct planes_config *only = choices->only;

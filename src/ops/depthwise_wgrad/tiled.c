@@ -115,6 +115,13 @@ static void generate(ptx_builder *b, const void *spec, const struct signature *a
 
 /* ---- The engine ---- */
 
+/* Fitted to timings of an sm_90 GPU. Instructions are a warp's, and clocks an SM's. */
+#define PRODUCT_INSTRUCTIONS 0.77 /* or to widen an element */
+#define LOAD_INSTRUCTIONS    1.1
+#define PATCH_INSTRUCTIONS   15.0
+#define LOAD_CLOCKS          1.3
+#define PRODUCT_CLOCKS       0.25
+
 static struct planes_work count_work(const struct planes *s)
 {
     const int32_t *patch = s->shape.patch, *piece = s->shape.piece;
@@ -127,9 +134,10 @@ static struct planes_work count_work(const struct planes *s)
     int widened = ptx_type_size(s->math) == 2 ? rows * columns + outputs : 0;
     int live = (int)min64(patch[AXIS_H], piece[AXIS_H]) * vector + columns + 2 * vector;
     return (struct planes_work){
-        .issued = 0.77 * (products + widened) + 1.1 * (loads + patch[AXIS_H]) + 15.0,
-        .shared = 1.3 * (loads * conflicts + patch[AXIS_H]),
-        .arithmetic = 0.25 * products * sum_words(s),
+        .issued = PRODUCT_INSTRUCTIONS * (products + widened) +
+                  LOAD_INSTRUCTIONS * (loads + patch[AXIS_H]) + PATCH_INSTRUCTIONS,
+        .shared = LOAD_CLOCKS * (loads * conflicts + patch[AXIS_H]),
+        .arithmetic = PRODUCT_CLOCKS * products * sum_words(s),
         .registers = products * piece[AXIS_C] <= MAX_PRODUCTS ? live * sum_words(s) : 0,
     };
 }

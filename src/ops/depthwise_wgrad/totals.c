@@ -23,8 +23,9 @@ int64_t count_parts(const struct conv_problem *p, const struct choices *choices,
 /* The parts are small, so their step takes little more than two trips to L2. */
 double parts_us(const struct conv_problem *p, const ptx_target *target, int64_t parts)
 {
+    const double step_us = 1.4, traffic = 2.6; /* times the parts' bytes */
     double bytes = (double)(parts * view_elements(&p->w) * ptx_type_size(sum_type(p->math)));
-    return parts > 1 ? 1.4 + memory_us(target, 2.6 * bytes) : 0;
+    return parts > 1 ? step_us + memory_us(target, traffic * bytes) : 0;
 }
 
 int evenly_spread(const ptx_target *target, int64_t blocks, int shared_bytes)

@@ -11,7 +11,31 @@ enum {
     THREADS = 256,
     MAX_PRODUCTS = 1300, /* unrolled in one patch, which bounds the compile time */
     LONGEST_PATCH = 8,
+    OTHER_REGISTERS = 32,
+    MOST_REGISTERS = 240,
 };
+
+/* Fitted to timings of an sm_90 GPU. Instructions are a warp's, and clocks an SM's. */
+#define LOAD_INSTRUCTIONS  0.85
+#define PATCH_INSTRUCTIONS 19.0
+#define ISSUE_RATE         6.9
+#define LOAD_CLOCKS        1.9
+#define LOAD_BYTE_CLOCKS   0.087 /* for each byte of a thread's vector */
+#define SCATTER_CLOCKS     5.5   /* if each thread's vector is a run of its own */
+
+/* Clocks that a warp waits: */
+#define PATCH_LATENCY       250.0
+#define INSTRUCTION_LATENCY 2.9
+#define LOAD_LATENCY        3.1
+
+/* Memory, and the kernel's two ends: */
+#define MEMORY_SHARE          0.89  /* of the tensors' bytes */
+#define REFETCH_SHARE         0.025 /* of the bytes that threads load */
+#define RUN_BYTES             8.5
+#define START_US              0.69
+#define WALKER_CLOCKS         7.3 /* to add its sums to the block's */
+#define TABLE_BYTES_PER_CLOCK 68.0
+#define TAIL_CLOCKS           0.45 /* for each instruction of a patch */
 
 struct window_config {
     int32_t tile[AXES]; /* a patch of dy */
@@ -39,7 +63,7 @@ static struct patch_work count_work(const struct conv_problem *p, const int32_t 
     int64_t live =
         live_outputs(&p->window, AXIS_H, tile[AXIS_H]) * tile[AXIS_D] * tile[AXIS_W] * tile[AXIS_C];
     int64_t in_flight = (2 * size.row + tile[AXIS_W]) * words(tile[AXIS_C], p->x.type);
-    n.registers = (int)(words(n.sums + live, sum_type(p->math)) + in_flight + 32);
+    n.registers = (int)(words(n.sums + live, sum_type(p->math)) + in_flight + OTHER_REGISTERS);
     return n;
 }
 
@@ -61,19 +85,24 @@ static double estimate(const struct conv_problem *p, const struct window_config 
     const struct window_block *block = &c->block;
     int size = ptx_type_size(p->x.type), vector = block->channels * size;
     double loads = (double)(n->loads + n->outputs), run = vector * block->lanes;
-    double products =
-        (double)(n->sums * n->outputs) * 128 / fma_rate(target->sm, sum_type(p->math));
-    double issued = products + loads * (0.85 + (size == 2 ? block->channels : 0)) + 19.0;
-    double lines = loads * (1.9 + 0.087 * vector + 5.5 * vector / run);
+    double products = (double)(n->sums * n->outputs) * SCHEDULERS * WARP /
+                      fma_rate(target->sm, sum_type(p->math));
+    double issued = products + loads * (LOAD_INSTRUCTIONS + (size == 2 ? block->channels : 0)) +
+                    PATCH_INSTRUCTIONS;
+    double lines =
+        loads * (LOAD_CLOCKS + LOAD_BYTE_CLOCKS * vector + SCATTER_CLOCKS * vector / run);
     double turns = (double)ceil_div(n->patches, (int64_t)c->parts * block->walkers);
     double blocks = (double)ceil_div(c->parts * channel_tiles(p, block), target->sm_count);
-    double busy = blocks * turns * window_threads(block) / WARP * overlapped(issued / 6.9, lines);
-    double waiting =
-        at_least(blocks / block->resident, 1) * turns * (250.0 + 2.9 * issued + 3.1 * loads);
+    double busy =
+        blocks * turns * window_threads(block) / WARP * overlapped(issued / ISSUE_RATE, lines);
+    double waiting = at_least(blocks / block->resident, 1) * turns *
+                     (PATCH_LATENCY + INSTRUCTION_LATENCY * issued + LOAD_LATENCY * loads);
     double loaded = (double)(n->patches * p->y.extent[AXIS_C] * size) * loads;
-    double fetched = (0.89 * conv_bytes_touched(p) + 0.025 * loaded) * (1 + 8.5 / run);
-    double ending = 7.3 * block->walkers + blocks * table_bytes(p, block) / 68.0 + 0.45 * issued;
-    return 0.69 +
+    double fetched =
+        (MEMORY_SHARE * conv_bytes_touched(p) + REFETCH_SHARE * loaded) * (1 + RUN_BYTES / run);
+    double ending = WALKER_CLOCKS * block->walkers +
+                    blocks * table_bytes(p, block) / TABLE_BYTES_PER_CLOCK + TAIL_CLOCKS * issued;
+    return START_US +
            overlapped(memory_us(target, fetched), overlapped(busy, waiting) / CLOCKS_PER_US) +
            ending / CLOCKS_PER_US + parts_us(p, target, c->parts);
 }
@@ -106,7 +135,7 @@ static void list_blocks(const struct conv_problem *p, struct window_config c,
     /* With run-time sizes, every load has a check and every row a pointer. */
     n.registers += choices->specialize ? 0 : (int)(n.loads + n.outputs);
     if (n.sums * n.outputs > MAX_PRODUCTS || !lattice_is_compact(&p->window, c.tile) ||
-        n.registers > 240)
+        n.registers > MOST_REGISTERS)
         return;
     int64_t lanes = p->y.extent[AXIS_C] / c.tile[AXIS_C];
     int in_sector = SECTOR_BYTES / (c.tile[AXIS_C] * ptx_type_size(p->y.type));

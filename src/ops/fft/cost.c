@@ -45,8 +45,10 @@ static int registers(const struct conv_problem *p, const struct transform *t,
 static double arithmetic_per_point(const struct transform *t, int pass)
 {
     enum { TWIDDLE = 7, SERIES = 20 };
+    const double halving = 2.4, odd_stage = 3, odd_term = 0.6;
     int radix = t->radix[pass], odd = radix / (int)lowest_bit(radix);
-    double butterfly = 2.4 * floor_log2((uint64_t)(radix / odd)) + (odd > 1 ? 3 + 0.6 * odd : 0);
+    double butterfly =
+        halving * floor_log2((uint64_t)(radix / odd)) + (odd > 1 ? odd_stage + odd_term * odd : 0);
     return butterfly + (pass_has_twiddles(t, pass) ? TWIDDLE + (double)SERIES / radix : 0);
 }
 

@@ -11,6 +11,12 @@ enum { MOST_LOADED_BYTES = 128, MOST_UNROLLED_TERMS = 128 };
 /* With this much of a row to each thread, the warps push each other's lines out of L1. */
 enum { CROWDED_BYTES = 400 };
 
+/* Instructions of a thread: to set up an axis with and without a loop, and to weigh a tap. */
+enum { LOOPED_AXIS = 80, UNROLLED_AXIS = 50 };
+#define TAP_INSTRUCTIONS 10.0
+
+#define TRAFFIC 1.1 /* times the tensors' bytes */
+
 struct gather_config {
     int32_t channels, chunk; /* as in the spec */
 };
@@ -26,6 +32,7 @@ static int32_t lanes_of(const struct view *view, int channels)
     return (int32_t)min64(view_vector(view, AXIS_C), channels);
 }
 
+/* A mean that is under a tenth past a whole number counts as that. */
 static double rounded_up(double count, int multiple)
 {
     return (double)round_up((int64_t)(count + 0.9), multiple);
@@ -37,20 +44,21 @@ static double estimate_us(const struct resize_problem *p, const struct gather_co
     double loads = (double)c->channels / lanes_of(&p->x, c->channels), terms = resize_terms(p);
     double rows = resize_axis_terms(p, AXIS_D) * resize_axis_terms(p, AXIS_H);
     double columns = rounded_up(resize_axis_terms(p, AXIS_W), (int)max64(c->chunk, 1));
-    double turns = c->chunk ? rows * columns / c->chunk : 0, weight = 10.0 * p->filter.taps[AXIS_W];
+    double turns = c->chunk ? rows * columns / c->chunk : 0,
+           weight = TAP_INSTRUCTIONS * p->filter.taps[AXIS_W];
     double step = (double)p->x.extent[AXIS_W] / (double)max64(p->y.extent[AXIS_W], 1);
     double spacing =
         (view_has_channels_last(&p->y) ? c->channels : step) * ptx_type_size(p->x.type);
     double crowding = 1 + (c->chunk ? spacing * loads / CROWDED_BYTES : 0);
     struct resize_work work = {
         .threads = (double)count_items(p, c->channels),
-        .instructions = (c->chunk ? 80 : 50) * p->y.rank + 4 * c->channels + columns * weight +
-                        turns * (weight + 3 * c->channels) +
+        .instructions = (c->chunk ? LOOPED_AXIS : UNROLLED_AXIS) * p->y.rank + 4 * c->channels +
+                        columns * weight + turns * (weight + 3 * c->channels) +
                         rows * columns * ((c->chunk ? 2 : 3) * loads + 2 * c->channels),
         .loads = terms * loads * crowding,
         .load_spacing = spacing,
         .waits = 1 + turns,
-        .bytes = 1.1 * resize_bytes(p) * crowding,
+        .bytes = TRAFFIC * resize_bytes(p) * crowding,
     };
     return resize_estimate_us(&work, target);
 }

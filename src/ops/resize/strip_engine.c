@@ -10,6 +10,19 @@
 
 enum { THREADS = 128, FEWEST_STAGES = 3, FREE_STAGED_ROWS = 8 };
 
+/* Instructions of a thread: once, for each row that it reads, and for each that it writes. */
+enum { SET_UP = 20, COLUMN_SET_UP = 6, TAP_SET_UP = 6 };
+enum { INPUT_ROW = 20, LOAD = 3 };
+enum { OUTPUT_ROW = 16, ROW_TAP = 3, STORE = 2, STAGING = 24 };
+
+/* What scattered accesses add to the time of memory, for each row of a band: */
+#define OUTPUT_ROW_PENALTY 0.003
+#define INPUT_ROW_PENALTY  0.011
+#define NARROW_PENALTY     0.025 /* more if stores share sectors, */
+#define NARROW_END_PENALTY 2.8   /* and this over the row's width */
+#define STAGED_ROW_PENALTY 0.01
+#define STAGED_FACTOR      1.05 /* whatever the rows */
+
 struct strip_config {
     int32_t height; /* of a band */
     int32_t staged;
@@ -163,10 +176,11 @@ static double count_instructions(const struct strips *s)
 {
     double lanes = s->spec.lanes, columns = lanes / s->spec.load_lanes;
     double taps = taps_along(s, AXIS_W), products = taps > 1 ? lanes * taps : 0;
-    double set_up = 20 + columns * (6 + 6 * taps);
-    double fetch = 20 + 3 * loads_in_row(s) + 2 * taps_along(s, AXIS_D) * products;
-    double stores = 2.0 * lanes / s->spec.store_lanes + (s->spec.staged ? 24 : 0);
-    return set_up + input_rows(s) * fetch + mean_height(s) * (16 + 3 * taps + products + stores);
+    double set_up = SET_UP + columns * (COLUMN_SET_UP + TAP_SET_UP * taps);
+    double fetch = INPUT_ROW + LOAD * loads_in_row(s) + 2 * taps_along(s, AXIS_D) * products;
+    double stores = STORE * lanes / s->spec.store_lanes + (s->spec.staged ? STAGING : 0);
+    return set_up + input_rows(s) * fetch +
+           mean_height(s) * (OUTPUT_ROW + ROW_TAP * taps + products + stores);
 }
 
 /* The taller the bands, the more scattered the accesses that are under way at once. That costs most
@@ -174,10 +188,11 @@ static double count_instructions(const struct strips *s)
 static double scatter_penalty(const struct strips *s)
 {
     if (s->spec.staged)
-        return 1.05 +
-               (mean_height(s) > FREE_STAGED_ROWS ? 0.01 * (mean_height(s) - FREE_STAGED_ROWS) : 0);
-    double narrow = s->spec.store_lanes < s->spec.lanes ? 0.025 + 2.8 / (double)s->width : 0;
-    return 1 + (0.003 + narrow) * mean_height(s) + 0.011 * input_rows(s);
+        return STAGED_FACTOR + STAGED_ROW_PENALTY * at_least(mean_height(s) - FREE_STAGED_ROWS, 0);
+    double narrow = s->spec.store_lanes < s->spec.lanes
+                        ? NARROW_PENALTY + NARROW_END_PENALTY / (double)s->width
+                        : 0;
+    return 1 + (OUTPUT_ROW_PENALTY + narrow) * mean_height(s) + INPUT_ROW_PENALTY * input_rows(s);
 }
 
 static double estimate_us(const struct strips *s, const ptx_target *target)

@@ -5,17 +5,20 @@
 #include "ops/wgrad/thin.h"
 
 /* Fitted to timings of an sm_90 GPU. Instructions are a warp's, and clocks an SM's. */
-#define PRODUCT_CLOCKS    1.47
-#define WORD_CLOCKS       0.69 /* for a warp to read a word of fragments */
-#define GATHER_CONFLICTS  2.2
-#define ISSUE_RATE        4.0
-#define COPY_INSTRUCTIONS 5.1
-#define TILE_INSTRUCTIONS 55.0
-#define COPY_CLOCKS       1.55
-#define L2_BYTE_CLOCKS    0.022
-#define RUN_CLOCKS        0.59 /* for each separate run of memory */
-#define LONE_CLOCKS       1.75 /* from one instruction to the next in a lone warp */
-#define TRIP_CLOCKS       1070.0
+#define PRODUCT_CLOCKS     1.47
+#define WORD_CLOCKS        0.69 /* for a warp to read a word of fragments */
+#define GATHER_CONFLICTS   2.2
+#define ISSUE_RATE         4.0
+#define COPY_INSTRUCTIONS  5.1
+#define TILE_INSTRUCTIONS  55.0
+#define COPY_CLOCKS        1.55
+#define L2_BYTE_CLOCKS     0.022
+#define RUN_CLOCKS         0.59 /* for each separate run of memory */
+#define LONE_CLOCKS        1.75 /* from one instruction to the next in a lone warp */
+#define TRIP_CLOCKS        1070.0
+#define PACK_INSTRUCTIONS  1.5 /* for a word that is read by element, */
+#define SPLIT_INSTRUCTIONS 3.5 /* and if it is an f32 */
+#define SMALL_CORES        2.5 /* times as long for a product, outside server GPUs */
 
 static int held_loads(const struct thin_wgrad *s)
 {
@@ -46,7 +49,8 @@ static void add_fragments(struct demand *d, const struct thin_wgrad *s, enum sid
         d->data_path += words * WORD_CLOCKS * (double)lowest_bit(stride | CORE);
         return;
     }
-    d->instructions += loads + words * (s->math == PTX_F32 ? 3.5 : 1.5);
+    d->instructions +=
+        loads + words * (s->math == PTX_F32 ? SPLIT_INSTRUCTIONS : PACK_INSTRUCTIONS);
     d->data_path += loads * WORD_CLOCKS * GATHER_CONFLICTS;
 }
 
@@ -57,7 +61,7 @@ static struct demand slice_demand(const struct thin_wgrad *s, int sm)
     bool split = s->math == PTX_F32;
     struct demand d = {
         .products = products * (split ? SPLIT_PRODUCTS : 1) * PRODUCT_CLOCKS *
-                    (is_server_gpu(sm) ? 1 : 2.5),
+                    (is_server_gpu(sm) ? 1 : SMALL_CORES),
         .instructions = products * (split ? SPLIT_PRODUCTS + 4 : 1) + 3,
     };
     for (int side = 0; side < SIDES; side++)

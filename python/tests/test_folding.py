@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from support import DEVICE, assert_close, channels_last, problems, randn
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
+from torch.nn.utils.parametrize import register_parametrization
 
 from ptxgen import _C
 from ptxgen.torch import accelerate, left_alone
@@ -158,6 +159,16 @@ def train_only_the_norm(model, x):
     model.norm.eval()
 
 
+def drop_the_statistics(model, x):
+    model.norm.running_mean = model.norm.running_var = None
+
+
+def change_a_parametrized_bias(model, x):
+    register_parametrization(model.conv, "bias", nn.Tanh())
+    model(x)
+    model.conv.parametrizations.bias.original.add_(1)
+
+
 CHANGES = [
     lambda model, x: model.conv.weight.mul_(2),
     lambda model, x: model.norm.running_var.add_(1),
@@ -165,10 +176,13 @@ CHANGES = [
     lambda model, x: setattr(model, "norm", nn.Identity()),
     lambda model, x: model.norm.register_forward_hook(lambda module, args, y: -y),
     lambda model, x: model.norm.train(),
+    lambda model, x: setattr(model.norm, "eps", 1.0),
     train_a_step,
     train_only_the_norm,
     write_through_data,
     load_other_weights,
+    drop_the_statistics,
+    change_a_parametrized_bias,
 ]
 
 
@@ -182,6 +196,34 @@ def test_results_follow_later_changes(change, autocast):
         for each in (model, stock):
             change(each, x)
         assert_close(model(x), stock(x), 2e-3 if autocast else 1e-5)
+
+
+class Listed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Conv2d(8, 8, 1), nn.BatchNorm2d(8), nn.ReLU()])
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layers: layers.__setitem__(2, nn.Tanh()),
+        lambda layers: layers.append(nn.Tanh()),
+        lambda layers: layers.pop(1),
+    ],
+    ids=["replace", "append", "remove"],
+)
+def test_results_follow_changes_of_a_module_list(change):
+    (model, stock), x = folded_with_twin(Listed()), randn(1, 8, 6, 6)
+    assert "activation=relu" in problems(model, x)[0]
+    for each in (model, stock):
+        change(each.layers)
+    assert_close(model(x), stock(x))
 
 
 def test_accelerating_again_reads_the_code_again():

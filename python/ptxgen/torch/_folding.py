@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
-from ptxgen.torch._chains import find_chains, replace_chain
+from ptxgen.torch._chains import find_chains, is_norm, replace_chain
 from ptxgen.torch._grafting import Graft, add_graft, keeps_methods, original_class
 
 
@@ -113,6 +113,15 @@ def _compile(graph: fx.Graph) -> Callable[[nn.Module, Tensor], Any]:
     return names["forward"]
 
 
+def _holders(root: nn.Module, graph: fx.Graph) -> list[nn.Module]:
+    """The modules between the root and those that it calls, such as a list that it loops over."""
+    paths: set[str] = set()
+    for node in graph.find_nodes(op="call_module"):
+        names = node.target.split(".")
+        paths.update(".".join(names[:depth]) for depth in range(1, len(names)))
+    return [root.get_submodule(path) for path in paths]
+
+
 class Program:
     """A module's forward method with its chains fused, and what was assumed in making it."""
 
@@ -121,18 +130,26 @@ class Program:
         graph, self.inlined = _trace(module)
         chains = find_chains(module, graph)
         self.absorbed = [each for chain in chains for each in chain.modules()]
+        self._norms = [each for each in self.absorbed if is_norm(each)]
+        self._bypassed = self.inlined + self.absorbed
+        watched = {*_holders(module, graph), *self._bypassed}
+        self._families = [(each, list(each._modules.values())) for each in watched]
         self._children = list(module._modules.values())
-        self._bypassed = [(m, list(m._modules.values())) for m in self.inlined + self.absorbed]
         replaced: dict[fx.Node, fx.Node] = {}
         for chain in chains:
             replace_chain(graph, chain, replaced)
         self.run = _compile(graph)
 
     def holds_for(self, module: nn.Module) -> bool:
-        """Whether the modules that it bypasses are still there, in eval mode, and have no hooks."""
-        for each, children in self._bypassed:
+        """Whether the modules are still in their places, and those that it bypasses are in eval
+        mode, with their statistics and with no hooks."""
+        for each in self._bypassed:
             if each.training or each._forward_hooks or each._forward_pre_hooks:
                 return False
+        for each in self._norms:
+            if each._buffers.get("running_var") is None:
+                return False
+        for each, children in self._families:
             if not _has_children(each, children):
                 return False
         return not module.training and _has_children(module, self._children)

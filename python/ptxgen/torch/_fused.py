@@ -65,6 +65,7 @@ class Constants:
     def __init__(self, weight: Tensor) -> None:
         self._home = (weight.device, weight.dtype)
         self._stamp: list[tuple[int, int]] = []
+        self._eps: float | None = None
         self._sources: list[Tensor] = []
         self._folded: dict[torch.dtype | None, Folded] = {}
         self._filters: dict[int, Tensor] = {}
@@ -78,13 +79,13 @@ class Constants:
 
     def _notice_changes(self, layer: Layer) -> None:
         sources = _sources(layer)
-        stamp = _stamp(sources)
-        if stamp == self._stamp:
+        stamp, eps = _stamp(sources), None if layer.norm is None else layer.norm.eps
+        if stamp == self._stamp and eps == self._eps:
             return
         if [address for address, _ in stamp] != [address for address, _ in self._stamp]:
             self._folded.clear()
             self._sources = [source.detach() for source in sources]  # No other takes their address.
-        self._stamp = stamp
+        self._stamp, self._eps = stamp, eps
         self.expire()
 
     def folded(self, layer: Layer, x: Tensor, dtype: torch.dtype | None) -> Folded:

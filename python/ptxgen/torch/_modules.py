@@ -45,7 +45,8 @@ class RoutedConv(Graft, nn.modules.conv._ConvNd):
         """None if this call cannot use constants."""
         if self.constants is None or self.training or torch.is_grad_enabled() or not can_serve(x):
             return None
-        if x.dim() != len(self.kernel_size) + 2 or "weight" not in self._parameters:
+        is_plain = "weight" in self._parameters and "bias" in self._parameters  # Not computed.
+        if x.dim() != len(self.kernel_size) + 2 or not is_plain:
             return None
         return Layer(self, norm, self.geometry(), self.constants)
 

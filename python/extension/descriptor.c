@@ -162,7 +162,6 @@ static const struct field conv_fields[] = {
     {CONV(alignment), read_uint32},
     {CONV(x_strides), read_strides},
     {CONV(w_strides), read_strides},
-    {CONV(y_strides), read_strides},
     {CONV(algorithm), read_name, ptx_conv_algorithm_name},
     {CONV(pass), read_name, ptx_conv_pass_name},
     {CONV(pad_mode), read_name, ptx_pad_mode_name},
@@ -189,7 +188,6 @@ static const struct field resize_fields[] = {
     {RESIZE(dtype), read_name, type_name},
     {RESIZE(layout), read_uint32},
     {RESIZE(x_strides), read_strides},
-    {RESIZE(y_strides), read_strides},
     {RESIZE(alignment), read_uint32},
     {NULL},
 };

@@ -1,15 +1,21 @@
 """The operators on DLPack arrays."""
 
-from collections.abc import Sequence
 from typing import Any, Literal, TypeVar, cast
 
 from ptxgen import _plans, _problems
 from ptxgen._arrays import Sizes, describe, describe_optional
 from ptxgen._frameworks import borrow
-from ptxgen._problems import Epilogue, Geometry, Operands, Problem, per_axis, resolve_padding
+from ptxgen._problems import (
+    Epilogue,
+    Geometry,
+    Operands,
+    PerAxis,
+    Problem,
+    per_axis,
+    resolve_padding,
+)
 
 A = TypeVar("A")
-PerAxis = int | Sequence[int]
 
 
 def _conv_problem(
@@ -39,8 +45,8 @@ def conv(
     """Cross-correlation over 1 to 3 axes, as in PyTorch.
 
     x has the axes batch, channel and spatial ones; w has output channel, input channel of a group,
-    and spatial ones. Both may be any strided view. The result has x's library, device, type and
-    layout.
+    and spatial ones. Both may be any strided view; a bias must be contiguous. The result has x's
+    library, device, type and layout.
 
     `algorithm` forces "direct", "implicit_gemm", "im2col_gemm", "winograd" or "fft". `tf32` lets
     float32 be multiplied as TF32. `strict` rules out engines that round differently, or can carry

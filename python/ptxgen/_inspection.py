@@ -36,12 +36,13 @@ def _record(
     return recorded
 
 
-def _handle_if_any(problem: Problem) -> "_C.Handle | None":
-    return _plans.handle_for(problem.device) if _plans.is_reachable(problem.device) else None
+def _request(problem: Problem) -> "tuple[_C.Handle | None, str, _C.Fields]":
+    handle = _plans.handle_for(problem.device) if _plans.is_reachable(problem.device) else None
+    return handle, problem.operator, problem.fields
 
 
 def _explanation(problem: Problem) -> str:
-    request = (_handle_if_any(problem), problem.operator, problem.fields)
+    request = _request(problem)
     info = _plans.Info(*_C.plan_info(_C.plan(*request)))
     candidates = (
         f"  {engine} ({config}): about {estimate:.1f} us"
@@ -72,7 +73,7 @@ def ptx(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> 
     Arrays on the CPU need no driver, and get the kernels for an H100."""
     texts: dict[str, str] = {}
     for problem in _record(function, *args, **kwargs).values():
-        plan = _C.plan(_handle_if_any(problem), problem.operator, problem.fields)
+        plan = _C.plan(*_request(problem))
         count = _plans.Info(*_C.plan_info(plan)).kernel_count
         texts.update(_C.kernel(plan, index) for index in range(count))
     return texts
@@ -89,8 +90,7 @@ def export(
     """Each problem's kernel as "cuda", "hip", "opencl", "wgsl" or "metal" source."""
     kernels = []
     for problem in _record(function, *args, **kwargs).values():
-        request = (_handle_if_any(problem), problem.operator, problem.fields)
-        for fields in _C.export(lang, request):
+        for fields in _C.export(lang, _request(problem)):
             arguments = [_argument(line) for line in fields[6].splitlines()]
             kernels.append(ExportedKernel(*fields[:6], arguments))
     return kernels

@@ -11,6 +11,7 @@ from ptxgen import _C
 from ptxgen._arrays import Array, Device, Sizes, dense_strides
 
 MOST_SPATIAL_AXES = 3
+PerAxis = int | Sequence[int]
 
 
 class Geometry(NamedTuple):

@@ -8,12 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ptxgen._plans import find
-from ptxgen._problems import Geometry, Problem, per_axis, resolve_padding
+from ptxgen._problems import Geometry, PerAxis, Problem, per_axis, resolve_padding
 from ptxgen.torch._conv import PLAIN, check_bias, convolve, forward_problem, takes_tf32
 from ptxgen.torch._dispatch import autocast, is_plain_inference, is_transformed, launch
 from ptxgen.torch._resize import Resampling, resize
-
-PerAxis = int | Sequence[int]
 
 # The numbers of spatial axes that each mode takes.
 _MODE_RANKS = {

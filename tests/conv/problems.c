@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The forward engines also serve the data gradient. */
 static const struct {
@@ -76,6 +77,27 @@ int count_candidates(const ptx_target *target, const ptx_conv_desc *desc)
     return count;
 }
 
+int config_described(const ptx_target *target, ptx_conv_desc desc, const char *words)
+{
+    ptx_candidate listed[MAX_CHOICES];
+    int count;
+    desc.config = -1;
+    assert_ok(ptx_conv_candidates(target, &desc, listed, sizeof *listed, MAX_CHOICES, &count));
+    for (int i = 0; i < min64(count, MAX_CHOICES); i++)
+        if (!strncmp(listed[i].description, words, strlen(words)))
+            return listed[i].config;
+    return -1;
+}
+
+void assert_algorithm_refuses(ptx_conv_algorithm algorithm, ptx_conv_desc desc, const char *why)
+{
+    ptx_target target = target_of(90);
+    ptx_plan *plan;
+    desc.engine = NULL;
+    desc.algorithm = algorithm;
+    assert_fails(ptx_conv_plan_for(&target, &desc, &plan), PTX_ERROR_UNSUPPORTED, why);
+}
+
 static void print_list(const char *option, const int64_t *values, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
@@ -137,6 +159,10 @@ void print_command(const char *verb, const ptx_conv_desc *desc, int sm)
         fprintf(stderr, " --workspace-limit %" PRIu64, desc->workspace_limit);
     if (desc->out_dtype)
         fprintf(stderr, " --out-dtype %s", ptx_type_name(desc->out_dtype));
+    if (desc->flags & PTX_CONV_BATCH_INVARIANT)
+        fputs(" --batch-invariant", stderr);
+    if (desc->algorithm)
+        fprintf(stderr, " --algo %s", ptx_conv_algorithm_name((int)desc->algorithm));
     if (desc->engine)
         fprintf(stderr, " --engine %s", desc->engine);
     if (desc->config >= 0)
@@ -164,7 +190,8 @@ static int list_rows(struct table_row rows[MAX_ENGINES])
         for (const struct conv_engine *const *engine = tables[i].engines; *engine; engine++) {
             assert_true(count < MAX_ENGINES);
             rows[count++] = (struct table_row){(*engine)->name, tables[i].pass,
-                                               tables[i].engines == conv_engines};
+                                               tables[i].engines == conv_engines &&
+                                                   tables[i].pass != PTX_CONV_FORWARD};
         }
     return count;
 }
@@ -220,31 +247,6 @@ void assert_right_every_way(ptx_handle *handle, const ptx_conv_desc *desc, enum 
         assert_right(handle, &ways.at[i], data);
 }
 
-void assert_right_on_hopper(ptx_conv_desc desc, int sm_count, enum check_data data)
-{
-    ptx_handle *handle = test_handle_for(90);
-    if (!handle)
-        skip();
-    ptx_target target = target_of(90);
-    target.sm_count = sm_count;
-    struct check_fixture *fixture;
-    assert_ok(conv_fixture_create(
-        handle, &desc, &(struct check_options){.data = data, .in_place = true}, &fixture));
-    int configs = count_candidates(&target, &desc);
-    assert_true(configs > 0);
-    for (desc.config = 0; desc.config < configs; desc.config++) {
-        ptx_plan *plan;
-        struct check_result result;
-        assert_ok(conv_plan_among(conv_engines, handle, &target, &desc, &plan));
-        assert_ok(check_plan(fixture, plan, &result));
-        if (!result.passed)
-            fail_msg("%s: %s", result.config, result.message);
-        ptx_plan_destroy(plan);
-    }
-    check_fixture_destroy(fixture);
-    ptx_handle_destroy(handle);
-}
-
 static void assert_config_right(ptx_handle *handle, const ptx_target *target,
                                 const ptx_conv_desc *desc, struct check_fixture *fixture)
 {
@@ -257,6 +259,24 @@ static void assert_config_right(ptx_handle *handle, const ptx_target *target,
         print_command("check", desc, target->sm);
         fail_msg("on %d SMs: %s", target->sm_count, result.message);
     }
+}
+
+void assert_right_on_hopper(ptx_conv_desc desc, int sm_count, enum check_data data)
+{
+    ptx_handle *handle = test_handle_for(90);
+    if (!handle)
+        skip();
+    ptx_target target = target_of(90);
+    target.sm_count = sm_count;
+    struct check_fixture *fixture;
+    assert_ok(conv_fixture_create(
+        handle, &desc, &(struct check_options){.data = data, .in_place = true}, &fixture));
+    int configs = count_candidates(&target, &desc);
+    assert_true(configs > 0);
+    for (desc.config = 0; desc.config < configs; desc.config++)
+        assert_config_right(handle, &target, &desc, fixture);
+    check_fixture_destroy(fixture);
+    ptx_handle_destroy(handle);
 }
 
 void assert_extremes_right(ptx_handle *handle, ptx_conv_desc desc, int sm_count)

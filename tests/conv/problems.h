@@ -26,6 +26,12 @@ ptx_plan_kernel_info kernel_of(const ptx_plan *plan, int index);
 /* How many candidates the descriptor allows. */
 int count_candidates(const ptx_target *target, const ptx_conv_desc *desc);
 
+/* The best config whose description starts with these words; -1 if there is none. */
+int config_described(const ptx_target *target, ptx_conv_desc desc, const char *words);
+
+/* The algorithm, when forced, refuses the problem with a message that contains `why`. */
+void assert_algorithm_refuses(ptx_conv_algorithm algorithm, ptx_conv_desc desc, const char *why);
+
 /* Prints the ptxgen command for a problem, without ending the line. */
 void print_command(const char *verb, const ptx_conv_desc *desc, int sm);
 
@@ -41,7 +47,7 @@ struct ways ways_of(const ptx_handle *handle, const ptx_conv_desc *desc);
 struct table_row {
     const char *engine;
     ptx_conv_pass pass;
-    bool is_forward_engine;
+    bool is_borrowed; /* a forward engine that serves the data gradient */
 };
 
 /* Runs a test once for each table_row, which is its state. Gives the exit status. */

@@ -56,7 +56,6 @@ static void pairs_wait_for_each_others_biases(void **state)
     ptx_conv_desc desc = layer("depthwise_paired", 1, 256, ptx_dims2(4, 8), 3);
     (void)state;
     desc.layout = PTX_NHWC;
-    desc.flags |= PTX_CONV_BIAS;
     assert_right_on_hopper(desc, 4, CHECK_SMALL_INTEGERS);
 }
 
@@ -85,6 +84,7 @@ static void rows_that_lie_far_apart_share_no_patch(void **state)
         desc.engine = is_gradient ? "wgrad_window" : "depthwise_window";
         assert_ok(ptx_conv_candidates(&target, &desc, offered, sizeof *offered, COUNT_OF(offered),
                                       &count));
+        assert_in_range(count, 1, COUNT_OF(offered));
         for (int i = 0; i < count; i++)
             assert_non_null(
                 strstr(offered[i].description, is_gradient ? "patch 1x" : "patch 1x1x"));

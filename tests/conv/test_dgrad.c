@@ -1,8 +1,5 @@
 /* Data gradients and transposed convolutions: the cases that a random sweep seldom draws. */
 #include "conv/problems.h"
-#include "support/device.h"
-
-#include <string.h>
 
 static ptx_conv_desc gradient_of(ptx_conv_desc desc, int64_t stride)
 {
@@ -27,8 +24,7 @@ static void assert_exact(void **state, ptx_conv_desc desc)
 static void assert_refused(ptx_conv_desc desc, const char *part)
 {
     ptx_dims out;
-    assert_int_equal(ptx_conv_output_size(&desc, &out), PTX_ERROR_INVALID);
-    assert_non_null(strstr(ptx_last_error(), part));
+    assert_fails(ptx_conv_output_size(&desc, &out), PTX_ERROR_INVALID, part);
 }
 
 static void odd_channels_cause_no_misaligned_access(void **state)

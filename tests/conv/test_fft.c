@@ -15,14 +15,7 @@ static ptx_conv_desc by_fft(ptx_conv_desc desc, int64_t groups)
 /* Sets the config whose tiles are as named. */
 static void choose_tiles(ptx_handle *handle, ptx_conv_desc *desc, const char *tiles)
 {
-    ptx_candidate candidates[MAX_ENGINES];
-    int count;
-    desc->config = -1;
-    assert_ok(ptx_conv_candidates(ptx_handle_target(handle), desc, candidates, sizeof *candidates,
-                                  COUNT_OF(candidates), &count));
-    for (int i = 0; i < count; i++)
-        if (!strncmp(candidates[i].description, tiles, strlen(tiles)))
-            desc->config = candidates[i].config;
+    desc->config = config_described(ptx_handle_target(handle), *desc, tiles);
     assert_true(desc->config >= 0);
 }
 
@@ -172,30 +165,24 @@ static void long_filters_choose_it_and_short_ones_do_not(void **state)
     }
 }
 
-static void assert_refused(ptx_handle *handle, ptx_conv_desc desc, const char *reason)
-{
-    ptx_plan *plan;
-    desc.algorithm = PTX_CONV_FFT;
-    assert_int_equal(ptx_conv_plan(handle, &desc, &plan), PTX_ERROR_UNSUPPORTED);
-    if (!strstr(ptx_last_error(), reason))
-        fail_msg("\"%s\" lacks \"%s\"", ptx_last_error(), reason);
-}
-
 static void a_refusal_says_why(void **state)
 {
+    (void)state;
     ptx_conv_desc desc = problem(1, 4, ptx_dims2(20, 20), 4, 9);
     desc.flags = PTX_CONV_STRICT;
-    assert_refused(*state, desc, "strict");
+    assert_algorithm_refuses(PTX_CONV_FFT, desc, "strict");
     desc.flags = 0;
     desc.dtype = PTX_F16;
-    assert_refused(*state, desc, "f32 or f64");
-    assert_refused(*state, problem(1, 4, ptx_dims3(9, 9, 9), 4, 5), "two spatial axes");
-    assert_refused(*state, problem(1, 4, ptx_dims1(9), 4, 1), "more than one tap");
-    assert_refused(*state, problem(1, 2, ptx_dims2(600, 600), 1, 500), "shared memory");
+    assert_algorithm_refuses(PTX_CONV_FFT, desc, "f32 or f64");
+    assert_algorithm_refuses(PTX_CONV_FFT, problem(1, 4, ptx_dims3(9, 9, 9), 4, 5),
+                             "two spatial axes");
+    assert_algorithm_refuses(PTX_CONV_FFT, problem(1, 4, ptx_dims1(9), 4, 1), "more than one tap");
+    assert_algorithm_refuses(PTX_CONV_FFT, problem(1, 2, ptx_dims2(600, 600), 1, 500),
+                             "shared memory");
     desc = problem(1, 4, ptx_dims1(4), 4, 2);
     desc.stride = desc.pad_hi = ptx_dims1(8);
     desc.pad_lo = ptx_dims1(2);
-    assert_refused(*state, desc, "meets the input");
+    assert_algorithm_refuses(PTX_CONV_FFT, desc, "meets the input");
 }
 
 int main(int argc, char **argv)
@@ -213,7 +200,7 @@ int main(int argc, char **argv)
         device_test(slices_of_the_outputs_share_a_small_input),
         device_test(the_workspace_does_not_outgrow_a_gibibyte),
         device_test(long_filters_choose_it_and_short_ones_do_not),
-        device_test(a_refusal_says_why),
+        cmocka_unit_test(a_refusal_says_why),
     };
     return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);
 }

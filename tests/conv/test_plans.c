@@ -93,9 +93,11 @@ static void a_plan_takes_the_first_candidate(void **state)
 {
     (void)state;
     struct dice dice = dice_for(0, __func__, 0);
-    ptx_target target = target_of(90);
-    for (int i = 0; i < DRAWS / 4; i++) {
-        ptx_conv_desc desc = draw_problem(&dice, 8);
+    for (int i = 0; i < DRAWS / 2; i++) {
+        ptx_target target = target_of((int)PICK(&dice, 75, 80, 90, 90));
+        ptx_conv_pass pass = (ptx_conv_pass)PICK(&dice, PTX_CONV_FORWARD, PTX_CONV_FORWARD,
+                                                 PTX_CONV_DATA_GRADIENT, PTX_CONV_WEIGHT_GRADIENT);
+        ptx_conv_desc desc = draw_for_pass(&dice, 8, pass);
         ptx_candidate best;
         ptx_plan *chosen, *forced;
         int count;

@@ -45,18 +45,13 @@ static bool find_problem(const struct table_row *row, int number, ptx_conv_desc 
 }
 
 /* A forward engine's kernels for a data gradient differ only on Hopper, in how they read w. */
-static bool serves_again(const struct table_row *row)
-{
-    return row->pass == PTX_CONV_DATA_GRADIENT && row->is_forward_engine;
-}
-
 static void engine_assembles_cleanly(void **state)
 {
     const struct table_row *row = *state;
     int targets = 0, failures = 0;
     for (int i = 0; i < COUNT_OF(sms); i++) {
         ptx_conv_desc desc;
-        if ((serves_again(row) && sms[i] != 90) || !find_problem(row, i, &desc))
+        if ((row->is_borrowed && sms[i] != 90) || !find_problem(row, i, &desc))
             continue;
         ptx_target target = target_of(sms[i]);
         failures += !plan_assembles(&target, &desc);

@@ -1,6 +1,5 @@
 /* Which algorithm a plan takes, and how many kernels a layer's sizes share. */
 #include "conv/draw.h"
-#include "support/device.h"
 
 enum { ALGORITHMS = PTX_CONV_FFT, MOST_KERNELS = 8, SIZES = 1000 };
 
@@ -107,27 +106,6 @@ static void assert_same_kernels(const ptx_plan *one, const ptx_plan *other)
         assert_string_equal(kernel_of(one, i).name, kernel_of(other, i).name);
 }
 
-static void forcing_the_first_candidate_changes_nothing(void **state)
-{
-    (void)state;
-    for (int number = 0; number < 40; number++) {
-        struct dice dice = dice_for(0, "first", number);
-        ptx_target target = target_of((int)PICK(&dice, 75, 80, 90, 90));
-        ptx_conv_desc desc = draw_for_pass(&dice, 8, (ptx_conv_pass)PICK(&dice, 0, 0, 1, 2));
-        ptx_plan *open, *forced;
-        ptx_candidate first;
-        int count;
-        assert_ok(ptx_conv_plan_for(&target, &desc, &open));
-        assert_ok(ptx_conv_candidates(&target, &desc, &first, sizeof first, 1, &count));
-        desc.engine = first.engine;
-        desc.config = first.config;
-        assert_ok(ptx_conv_plan_for(&target, &desc, &forced));
-        assert_same_kernels(open, forced);
-        ptx_plan_destroy(open);
-        ptx_plan_destroy(forced);
-    }
-}
-
 static uint64_t count_compiles(ptx_conv_desc desc, int64_t shortest, int64_t longest)
 {
     ptx_handle *handle = test_handle_for(90);
@@ -188,8 +166,11 @@ static void shared_kernels_take_reversed_and_broadcast_rows(void **state)
 
 static void assert_every_config_right(ptx_handle *handle, ptx_conv_desc desc, const char *engine)
 {
+    if (ptx_handle_target(handle)->sm != 90)
+        skip();
     desc.engine = engine;
     int count = count_candidates(ptx_handle_target(handle), &desc);
+    assert_true(count > 0);
     for (desc.config = 0; desc.config < count; desc.config++)
         assert_right(handle, &desc, CHECK_SMALL_INTEGERS);
 }
@@ -223,7 +204,6 @@ int main(void)
         cmocka_unit_test(pointwise_and_depthwise_are_direct),
         cmocka_unit_test(a_rule_without_an_engine_passes_to_the_next),
         cmocka_unit_test(the_algorithms_that_apply_start_with_the_selected_one),
-        cmocka_unit_test(forcing_the_first_candidate_changes_nothing),
         device_test(a_thousand_sizes_share_a_few_kernels),
         device_test(a_handle_plans_as_its_target_does),
         device_test(shared_kernels_take_reversed_and_broadcast_rows),

@@ -177,8 +177,7 @@ static bool is_selected(int64_t number)
 /* In a data gradient, a forward engine runs the kernels that its own cases have tested. */
 static int64_t count_cases(const struct table_row *row)
 {
-    bool is_borrowed = row->pass == PTX_CONV_DATA_GRADIENT && row->is_forward_engine;
-    return sweep.count * (is_borrowed ? CASES / 2 : CASES);
+    return sweep.count * (row->is_borrowed ? CASES / 2 : CASES);
 }
 
 /* The simulator runs every target, so there no engine and no size mode can be left out. */

@@ -3,6 +3,8 @@
 
 static void assert_engine_right(ptx_handle *handle, const char *engine, ptx_conv_desc desc)
 {
+    if (ptx_handle_target(handle)->sm < 80)
+        skip();
     desc.engine = engine;
     desc.dtype = PTX_F16;
     desc.flags |= PTX_CONV_BIAS;

@@ -1,8 +1,6 @@
 /* Winograd at the edges of its tiles, of its chunks, and of its accuracy. */
 #include "conv/problems.h"
 
-#include <string.h>
-
 static ptx_conv_desc by_winograd(ptx_conv_desc desc, ptx_type type, ptx_layout layout)
 {
     desc.engine = "winograd";
@@ -12,23 +10,9 @@ static ptx_conv_desc by_winograd(ptx_conv_desc desc, ptx_type type, ptx_layout l
     return desc;
 }
 
-/* The best config whose description starts like this; -1 if there is none. */
-static int config_of(const ptx_target *target, ptx_conv_desc desc, const char *form)
-{
-    enum { MOST = 24 };
-    ptx_candidate candidates[MOST];
-    int count = 0;
-    desc.config = -1;
-    assert_ok(ptx_conv_candidates(target, &desc, candidates, sizeof *candidates, MOST, &count));
-    for (int i = 0; i < count; i++)
-        if (!strncmp(candidates[i].description, form, strlen(form)))
-            return candidates[i].config;
-    return -1;
-}
-
 static void assert_form_right(ptx_handle *handle, ptx_conv_desc desc, const char *form)
 {
-    desc.config = config_of(ptx_handle_target(handle), desc, form);
+    desc.config = config_described(ptx_handle_target(handle), desc, form);
     assert_true(desc.config >= 0);
     assert_right(handle, &desc, CHECK_NORMAL);
 }
@@ -78,7 +62,8 @@ static void assert_chunks(ptx_handle *handle, int tiles, int64_t repeats)
 {
     for (int layout = PTX_NCHW; layout <= PTX_NHWC; layout++) {
         ptx_conv_desc desc = within(tiles, layout);
-        desc.config = config_of(ptx_handle_target(handle), desc, "F(2x2");
+        desc.config = config_described(ptx_handle_target(handle), desc, "F(2x2");
+        assert_true(desc.config >= 0);
         ptx_plan *plan;
         assert_ok(ptx_conv_plan(handle, &desc, &plan));
         assert_true(info_of(plan).workspace_bytes <= desc.workspace_limit);
@@ -118,7 +103,7 @@ static void a_large_tile_holds_the_bound_until_it_gives_way(void **state)
     ptx_conv_desc desc = by_winograd(problem(1, 240, ptx_dims2(12, 12), 8, 5), PTX_F32, PTX_NHWC);
     assert_form_right(*state, desc, "F(4x4,5x5)");
     desc.in_channels = 256;
-    assert_int_equal(config_of(target, desc, "F(4x4,5x5)"), -1);
+    assert_int_equal(config_described(target, desc, "F(4x4,5x5)"), -1);
     assert_form_right(*state, desc, "F(2x2,5x5)");
 }
 
@@ -133,15 +118,6 @@ static void outputs_that_see_mostly_padding_hold_the_bound(void **state)
     assert_true(desc.config > 0);
 }
 
-static void assert_refused(ptx_conv_desc desc, const char *why)
-{
-    ptx_target target = target_of(90);
-    ptx_plan *plan;
-    desc.engine = NULL;
-    desc.algorithm = PTX_CONV_WINOGRAD;
-    assert_fails(ptx_conv_plan_for(&target, &desc, &plan), PTX_ERROR_UNSUPPORTED, why);
-}
-
 static void a_refusal_says_why(void **state)
 {
     (void)state;
@@ -151,13 +127,14 @@ static void a_refusal_says_why(void **state)
     strict.flags = PTX_CONV_STRICT;
     strided.stride = dilated.dilation = ptx_dims_all(2);
     deep.in_channels = 100000;
-    assert_refused(half, "f32 or f64");
-    assert_refused(strict, "strict");
-    assert_refused(strided, "stride 1");
-    assert_refused(dilated, "dilation 1");
-    assert_refused(deep, "error bound");
-    assert_refused(same_problem(1, 8, ptx_dims2(9, 9), 8, 7), "at most 5x5");
-    assert_refused(within(0, PTX_NCHW), "workspace");
+    assert_algorithm_refuses(PTX_CONV_WINOGRAD, half, "f32 or f64");
+    assert_algorithm_refuses(PTX_CONV_WINOGRAD, strict, "strict");
+    assert_algorithm_refuses(PTX_CONV_WINOGRAD, strided, "stride 1");
+    assert_algorithm_refuses(PTX_CONV_WINOGRAD, dilated, "dilation 1");
+    assert_algorithm_refuses(PTX_CONV_WINOGRAD, deep, "error bound");
+    assert_algorithm_refuses(PTX_CONV_WINOGRAD, same_problem(1, 8, ptx_dims2(9, 9), 8, 7),
+                             "at most 5x5");
+    assert_algorithm_refuses(PTX_CONV_WINOGRAD, within(0, PTX_NCHW), "workspace");
 }
 
 int main(int argc, char **argv)

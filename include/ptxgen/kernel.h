@@ -21,8 +21,7 @@ typedef void (*ptx_build_fn)(ptx_builder *builder, const void *user);
 /* Finds the kernel of this name. Only on a miss does it call `build`, on this thread, with a
  * builder for the handle's target, and compile the result. Threads that ask for one name at once
  * share one compile; a failure is not cached. Names never collide with the library's own.
- * Each success must be matched by ptx_kernel_release; until then the kernel keeps its handle alive.
- */
+ * Each success must be matched by ptx_kernel_release, and keeps the handle alive until then. */
 PTX_API ptx_status ptx_kernel_get(ptx_handle *handle, const char *name, ptx_build_fn build,
                                   const void *user, ptx_kernel **kernel);
 

@@ -6,9 +6,9 @@
  *   is NULL.
  *
  * Later releases keep every name, value and field, and may add more:
- * - A struct that starts with struct_size may grow at its end. Start one that the library reads
- * from its initialiser, after which a zero is taken literally. An older library refuses a struct in
- *   which a field that it lacks is not zero. Other structs keep their size.
+ * - A struct that starts with struct_size may grow at its end; others keep their size. Start one
+ *   that the library reads from its initialiser, after which a zero is taken literally. An older
+ *   library refuses it if a field that it lacks is not zero.
  * - Enumerations and flags may gain values.
  * - Messages, the names of engines and kernels, config numbers and generated text may change.
  */

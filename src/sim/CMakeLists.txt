@@ -3,7 +3,8 @@ add_library(ptxgen_sim SHARED
   driver/context.c driver/device.c driver/graph.c driver/launch.c driver/linker.c driver/memory.c
   driver/module.c driver/state.c driver/stream.c driver/tensor_map.c
   reader/lexer.c reader/link.c reader/module.c reader/names.c reader/opcode.c reader/operand.c
-  machine/access.c machine/cluster.c machine/grid.c machine/lanes.c machine/special.c machine/warp.c
+  machine/access.c machine/cluster.c machine/grid.c machine/lanes.c machine/races.c
+  machine/special.c machine/warp.c
   isa/atomic.c isa/barrier.c isa/bulk.c isa/collective.c isa/compare.c isa/control.c isa/convert.c
   isa/cp_async.c isa/formats.c isa/integer.c isa/mbarrier.c isa/mma.c isa/move.c isa/real.c
   isa/simd.c isa/tensor.c isa/wgmma.c)

@@ -89,6 +89,9 @@ static void broken_rules_of_use_fault(void **state)
         {"prefetch.tensormap [%map];", CUDA_ERROR_ILLEGAL_INSTRUCTION, "no encoded tensor map"},
         {"st.shared.u32 [%s], 0; cp.async.bulk.global.shared::cta.bulk_group [%out], [%s], 16;",
          CUDA_ERROR_LAUNCH_FAILED, "fence.proxy.async"},
+        {"st.shared.u32 [%s], 0; cp.async.bulk.shared::cluster.shared::cta"
+         ".mbarrier::complete_tx::bytes [%s+16], [%s], 16, [%s+32];",
+         CUDA_ERROR_LAUNCH_FAILED, "fence.proxy.async"},
         {"cp.async.bulk.global.shared::cta.bulk_group [%out], [%s], 16;", CUDA_ERROR_LAUNCH_FAILED,
          "nothing waited"},
     };

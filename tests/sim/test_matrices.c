@@ -143,7 +143,7 @@ static void matrix_moves_transpose(void **state)
     assert_ok(run(
         "mad.wide.u32 %d0, %t, 4, %in; ld.global.b32 %r0, [%d0]; ld.global.b32 %r1, [%d0+128];"
         "mad.lo.u32 %r9, %t, 16, %s; stmatrix.sync.aligned.m8n8.x2.shared.b16 [%r9], {%r0, %r1};"
-        "ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%r2, %r3}, [%r9];"
+        "bar.warp.sync -1; ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%r2, %r3}, [%r9];"
         "movmatrix.sync.aligned.m8n8.trans.b16 %r2, %r2;"
         "st.global.b32 [%mine], %r2; st.global.b32 [%mine+128], %r3;"));
     for (int i = 0; i < 64; i++) {

@@ -71,6 +71,37 @@ static void a_dropped_barrier_gives_a_wrong_result_with_any_seed(void **state)
     }
 }
 
+/* Each lane stores at %r1, and may load from there or from its neighbour's place, %r2. */
+static CUresult pass_within_warp(const char *store, const char *between, const char *load)
+{
+    return run(text("mad.lo.u32 %%r1, %%t, 16, %%s; xor.b32 %%r2, %%r1, 16; %s; %s %s;", store,
+                    between, load));
+}
+
+static void lanes_need_a_barrier_to_pass_data_through_shared_memory(void **state)
+{
+    (void)state;
+    static const char *const pairs[][2] = {
+        {"st.shared.u32 [%r1], %t", "ld.shared.u32 %r0, [%r2]"},
+        {"st.shared.u8 [%r1+15], %t", "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%r2]"},
+        {"stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r1], {%t}", "ld.shared.u16 %h0, [%r2+2]"},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        assert_result(pass_within_warp(pairs[i][0], "", pairs[i][1]), CUDA_ERROR_LAUNCH_FAILED,
+                      "thread (0,0,0): shared memory at offset 1");
+        assert_ok(pass_within_warp(pairs[i][0], "bar.warp.sync -1;", pairs[i][1]));
+        assert_ok(pass_within_warp(pairs[i][0], "bar.sync 0;", pairs[i][1]));
+    }
+}
+
+static void a_lane_needs_no_barrier_for_its_own_bytes_or_untouched_ones(void **state)
+{
+    (void)state;
+    assert_ok(pass_within_warp("st.shared.u32 [%r1], %t", "", "ld.shared.u32 %r0, [%r1]"));
+    assert_ok(pass_within_warp("st.shared.u32 [%r1], %t", "", "ld.shared.u32 %r0, [%r2+4]"));
+    assert_ok(pass_within_warp("st.shared.u32 [%s], 7", "", "ld.shared.u32 %r0, [%s]"));
+}
+
 static uint32_t last_warp_to_run(uint64_t seed)
 {
     ptx_sim_seed(seed);
@@ -159,6 +190,8 @@ int main(void)
         SIM_TEST(shuffles_keep_to_their_segments),
         SIM_TEST(votes_count_only_live_lanes),
         SIM_TEST(a_dropped_barrier_gives_a_wrong_result_with_any_seed),
+        SIM_TEST(lanes_need_a_barrier_to_pass_data_through_shared_memory),
+        SIM_TEST(a_lane_needs_no_barrier_for_its_own_bytes_or_untouched_ones),
         SIM_TEST(the_seed_decides_the_order_of_warps),
         SIM_TEST(barriers_count_arrivals_and_forget_exited_warps),
         SIM_TEST(a_waiting_lane_does_not_starve_its_warp),

@@ -62,6 +62,7 @@ static void update_lanes(Warp *w, const Instruction *in, int address)
     uint8_t *places[WARP_SIZE];
     locate_lanes(w, w->lanes, arg(in, address), (Access){size, size, in->mod[MOD_SPACE], true},
                  places);
+    races_note_sync(w);
     for (unsigned i = 0; i < in->mod[MOD_COUNT]; i++) {
         Values old = {0};
         EACH_BIT (lane, w->lanes) {

@@ -56,6 +56,7 @@ static Barrier *choose_barrier(Warp *w, const Instruction *in)
 static void arrive(Warp *w, const Instruction *in, bool waits)
 {
     Barrier *barrier = choose_barrier(w, in);
+    races_note_sync(w);
     barrier->partial[w->index] |= w->lanes;
     if (waits) {
         barrier->waiting[w->index] |= w->lanes;
@@ -77,6 +78,7 @@ static void run_arrive(Warp *w, const Instruction *in)
 
 static void run_cluster_arrive(Warp *w, const Instruction *in UNUSED)
 {
+    races_note_sync(w);
     w->sync.at_cluster_barrier |= w->lanes;
 }
 

@@ -251,6 +251,11 @@ static void run_load(Warp *w, const Instruction *in)
 
 static void run_send(Warp *w, const Instruction *in)
 {
+    EACH_BIT (lane, w->lanes) {
+        Access source = {word_of(w, arg(in, 2), lane), CHUNK, SHARED};
+        check_fenced(w, lane, locate_shared(w, lane, address_of(w, arg(in, 1), lane), source),
+                     source.size, w->block->epoch);
+    }
     load_from(w, in, SHARED);
 }
 

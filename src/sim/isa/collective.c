@@ -27,7 +27,8 @@ static bool gather_members(Warp *w, const Operand *mask)
 
 static void run_warp_sync(Warp *w, const Instruction *in)
 {
-    gather_members(w, arg(in, 0));
+    if (gather_members(w, arg(in, 0)))
+        races_note_sync(w);
 }
 
 /* The lane to read from, or -1 if that lies outside the segment. */
@@ -136,7 +137,12 @@ static bool locate_rows(Warp *w, const Operand *address, bool stores, uint8_t *r
     if (!warp_gather_all(w))
         return false;
     Access access = {MATRIX_ROW_BYTES, MATRIX_ROW_BYTES, w->in->mod[MOD_SPACE], stores};
-    locate_lanes(w, (Mask)low_bits(MATRIX_ROWS * w->in->mod[MOD_COUNT]), address, access, rows);
+    Mask lanes = (Mask)low_bits(MATRIX_ROWS * w->in->mod[MOD_COUNT]);
+    locate_lanes(w, lanes, address, access, rows);
+    if (stores)
+        races_note_store(w, lanes, rows, MATRIX_ROW_BYTES);
+    else
+        races_check_load(w, lanes, rows, MATRIX_ROW_BYTES);
     return true;
 }
 

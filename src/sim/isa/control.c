@@ -27,9 +27,9 @@ static void run_trap(Warp *w, const Instruction *in UNUSED)
     fault(w, first_lane(w->lanes), CUDA_ERROR_LAUNCH_FAILED, "trap");
 }
 
-static void run_fence(Warp *w UNUSED, const Instruction *in UNUSED)
+static void run_fence(Warp *w, const Instruction *in UNUSED)
 {
-    order_memory();
+    order_memory(w);
 }
 
 static void run_proxy_fence(Warp *w, const Instruction *in)

@@ -74,6 +74,7 @@ static void run_inval(Warp *w, const Instruction *in UNUSED)
 static void arrive(Warp *w, const Instruction *in, bool expects_bytes)
 {
     Values tokens = {0};
+    races_note_sync(w);
     EACH_BIT (lane, w->lanes) {
         Place barrier = barrier_at(w, lane, 1);
         int64_t amount = arg_length(in, 2) ? word_of(w, arg(in, 2), lane) : 1;

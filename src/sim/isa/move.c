@@ -147,20 +147,26 @@ static ALWAYS_INLINE void move_elements(const Warp *w, const Operand *values,
 static void run_ld(Warp *w, const Instruction *in)
 {
     uint8_t *places[WARP_SIZE];
-    locate_lanes(w, w->lanes, arg(in, 1), access_of(in, false), places);
+    Access access = access_of(in, false);
+    locate_lanes(w, w->lanes, arg(in, 1), access, places);
     move_elements(w, arg(in, 0), places, load_element);
     if (in->mod[MOD_ORDERED]) {
-        order_memory();
+        order_memory(w);
         warp_poll(w);
+    } else if (access.space != GLOBAL) {
+        races_check_load(w, w->lanes, places, access.size);
     }
 }
 
 static void run_st(Warp *w, const Instruction *in)
 {
     uint8_t *places[WARP_SIZE];
-    locate_lanes(w, w->lanes, arg(in, 0), access_of(in, true), places);
+    Access access = access_of(in, true);
+    locate_lanes(w, w->lanes, arg(in, 0), access, places);
     if (in->mod[MOD_ORDERED])
-        order_memory();
+        order_memory(w);
+    else if (access.space != GLOBAL)
+        races_note_store(w, w->lanes, places, access.size);
     move_elements(w, arg(in, 1), places, store_element);
 }
 

@@ -147,8 +147,9 @@ void check_fenced(const Warp *w, unsigned lane, Place place, uint64_t size, uint
 }
 
 /* An update of one common variable, because ThreadSanitizer does not follow fences. */
-void order_memory(void)
+void order_memory(Warp *w)
 {
     static atomic_uint fences;
     fences++;
+    races_note_sync(w);
 }

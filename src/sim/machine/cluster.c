@@ -10,9 +10,9 @@
 
 enum { CACHE_LINE = 64, ROUNDS_PER_CLOCK_CHECK = 16, LONGEST_LAG = 32, TURNS_AS_LAGGARD = 8 };
 
-static size_t epoch_bytes(const Cluster *c)
+static size_t chunk_count(const Cluster *c)
 {
-    return (c->shared_bytes + CHUNK - 1) / CHUNK * sizeof(uint32_t);
+    return (c->shared_bytes + CHUNK - 1) / CHUNK;
 }
 
 static uint8_t *carve(uint8_t **next, size_t bytes)
@@ -29,7 +29,8 @@ static void lay_out_block(Cluster *c, unsigned rank, uint8_t **next)
     block->rank = rank;
     block->warps = c->warps + rank * c->warps_per_block;
     block->shared = carve(next, c->shared_bytes);
-    block->stored_in = (uint32_t *)carve(next, epoch_bytes(c));
+    block->stored_in = (uint32_t *)carve(next, chunk_count(c) * sizeof(uint32_t));
+    block->last_stores = (LastStore *)carve(next, chunk_count(c) * sizeof(LastStore));
     for (unsigned i = 0; i < c->warps_per_block; i++) {
         block->warps[i] = (Warp){.index = i, .block = block, .cluster = c};
         block->warps[i].rows[REGISTER] = carve(next, kernel->file_bytes);
@@ -45,7 +46,8 @@ void cluster_create(Cluster *c)
     c->warp_count = c->block_count * c->warps_per_block;
     c->shared_bytes = launch->kernel->static_shared + launch->dynamic_shared;
     size_t per_block = round_up(c->shared_bytes, CACHE_LINE) +
-                       round_up(epoch_bytes(c), CACHE_LINE) +
+                       round_up(chunk_count(c) * sizeof(uint32_t), CACHE_LINE) +
+                       round_up(chunk_count(c) * sizeof(LastStore), CACHE_LINE) +
                        (size_t)c->warps_per_block * launch->kernel->file_bytes;
     size_t total = MAX(c->block_count * per_block, CACHE_LINE);
     c->blocks = trap_allocated(&c->trap, calloc(c->block_count, sizeof(Block)));
@@ -95,8 +97,10 @@ static void start_block(Cluster *c, Block *block)
     block->live_warps = c->warps_per_block;
     block->is_early = c->launch->overlaps;
     block->epoch = 1;
+    block->intervals = 0;
     memset(block->shared, POISON, c->shared_bytes);
-    memset(block->stored_in, 0, epoch_bytes(c));
+    memset(block->stored_in, 0, chunk_count(c) * sizeof(uint32_t));
+    memset(block->last_stores, 0, chunk_count(c) * sizeof(LastStore));
     EACH_BIT (id, block->barriers_used)
         block->barriers[id] = (Barrier){0};
     block->barriers_used = 0;

@@ -1,8 +1,9 @@
 /* The state of running code. A host thread runs one cluster at a time (a lone block is a cluster of
  * one), so nothing here needs a lock: only global memory is shared between host threads.
  *
- * grid.c hands out clusters, cluster.c gives their warps turns, warp.c steps one warp, and access.c
- * checks addresses. The instructions themselves are in isa/. */
+ * grid.c hands out clusters, cluster.c gives their warps turns, warp.c steps one warp, access.c
+ * checks addresses, and races.c watches what lanes pass each other. The instructions are in isa/.
+ */
 #ifndef SIM_MACHINE_H
 #define SIM_MACHINE_H
 
@@ -52,6 +53,7 @@ struct Warp {
         uint32_t copy_groups[WARP_SIZE], store_groups[WARP_SIZE], product_groups;
         uint64_t copies_issued, products_issued;
         bool fenced_products;
+        uint32_t interval; /* see races.c; 0 if the warp has stored nothing since it synchronised */
     } sync;
     VECTOR(Copy) copies;
 };
@@ -67,6 +69,12 @@ typedef struct {
     uint64_t finished;
 } Warpgroup;
 
+typedef struct {
+    uint32_t interval;
+    Mask lanes;
+    uint16_t bytes; /* of the CHUNK, one bit each */
+} LastStore;
+
 struct Block {
     Dim3 id;
     unsigned rank, live_warps;
@@ -76,6 +84,8 @@ struct Block {
     /* For each CHUNK of shared memory, the epoch of its last ordinary store, or 0. An epoch ends at
      * each fence.proxy.async. */
     uint32_t *stored_in, epoch;
+    LastStore *last_stores; /* for each CHUNK */
+    uint32_t intervals;     /* how many its warps have begun */
     uint32_t barriers_used; /* one bit each */
     Barrier barriers[BARRIERS];
     Warpgroup warpgroups[MAX_WARPS / WARPGROUP];
@@ -174,8 +184,18 @@ uint64_t remote_address(const Warp *w, unsigned lane, uint64_t address, uint64_t
 void note_store(Place place, uint64_t size, uint32_t epoch);
 /* Faults if an ordinary store wrote any of these bytes in `epoch`. */
 void check_fenced(const Warp *w, unsigned lane, Place place, uint64_t size, uint32_t epoch);
-/* Orders this host thread's accesses to global memory, as other clusters see them. */
-void order_memory(void);
+/* Orders this host thread's accesses to global memory, as other clusters see them, and the
+ * accesses of the warp's lanes. */
+void order_memory(Warp *w);
+
+/* races.c. The first two take the places of an access, and ignore all but the block's own. */
+void races_note_store(Warp *w, Mask lanes, uint8_t *const places[], unsigned size);
+void races_check_load(const Warp *w, Mask lanes, uint8_t *const places[], unsigned size);
+
+static inline void races_note_sync(Warp *w)
+{
+    w->sync.interval = 0;
+}
 
 /* What the machine needs from isa/. */
 void barriers_note_exit(Warp *w);

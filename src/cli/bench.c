@@ -5,7 +5,6 @@
 #include "check/memory.h"
 
 #include <math.h>
-#include <string.h>
 
 /* What an H100 sustains: a copy's share of the nominal bandwidth, a large matrix product's FLOP/s
  * on all its SMs, and the shortest kernel. */
@@ -27,19 +26,6 @@ static double floor_us(const struct job *job, const ptx_plan_info *info, ptx_typ
     return fmax(fmax(memory_us, 1e6 * info->flops / peak), shortest_kernel_us);
 }
 
-/* An apostrophe keeps a spreadsheet from taking the label for a formula or a quotation. */
-static void print_label_cell(const char *label)
-{
-    printf("%s%s\t", strspn(label, "=+-@\"") ? "'" : "", label);
-}
-
-void print_case_cells(const struct cli_case *item)
-{
-    print_label_cell(item->family);
-    print_label_cell(item->name);
-    printf("%s\t%s\t", ptx_type_name(case_dtype(item)), case_layout_name(item));
-}
-
 static ptx_status time_trial(const struct job *job, const struct trial *trial)
 {
     ptx_plan_info info;
@@ -49,7 +35,7 @@ static ptx_status time_trial(const struct job *job, const struct trial *trial)
     const struct cli_case *item = trial->item;
     const ptx_candidate *candidate = trial->candidate;
     double least_us = floor_us(job, &info, case_dtype(item));
-    print_case_cells(item);
+    case_print_cells(item, stdout);
     printf("%s\t%d\t%s\t%.1f\t", candidate->engine, candidate->config, candidate->description,
            candidate->estimate_us);
     printf("%.2f\t%.0f\t%.1f\t%.1f\t%.2f\n", us, info.least_bytes / us / 1e3, info.flops / us / 1e6,

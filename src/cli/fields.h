@@ -48,6 +48,9 @@ bool case_validate(const struct cli_case *item);
 /* Prints the labels, type and layout, such as "dense/resnet50_56 f16 nhwc". */
 void case_print_label(const struct cli_case *item, FILE *out);
 
+/* Prints the first cells of a table's row: family, name, dtype and layout. */
+void case_print_cells(const struct cli_case *item, FILE *out);
+
 /* Prints the operator and the options that state the same problem. */
 void case_print_problem(const struct cli_case *item, FILE *out);
 

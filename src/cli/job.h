@@ -46,9 +46,6 @@ enum outcome verb_bench(struct job *job);
 enum outcome verb_tune(struct job *job);
 enum outcome verb_info(struct job *job);
 
-/* Prints the first cells of a table's row: family, name, dtype and layout. */
-void print_case_cells(const struct cli_case *item);
-
 /* Prints a kernel's name, launch sizes and arguments, with `prefix` before each line. */
 void print_kernel(const struct job *job, const ptx_plan_kernel_info *kernel, const char *prefix,
                   FILE *out);

@@ -42,7 +42,7 @@ static bool lists_trials(const struct job *job)
 static void print_trial(const struct cli_case *item, const ptx_trial *trial)
 {
     const ptx_candidate *candidate = trial->candidate;
-    print_case_cells(item);
+    case_print_cells(item, stdout);
     printf("%s\t%d\t%s\t%d\t%.1f\t%.2f\t%s\n", candidate->engine, candidate->config,
            candidate->description, !!(trial->flags & PTX_TRIAL_SPECIALIZED), candidate->estimate_us,
            trial->microseconds,
@@ -83,7 +83,7 @@ static void finish_row(struct tuning *tuning, const struct cli_case *item, doubl
     tuning->longest_seconds = fmax(tuning->longest_seconds, seconds);
     if (lists_trials(tuning->job))
         return;
-    print_case_cells(item);
+    case_print_cells(item, stdout);
     printf("%s\t%d\t%s\t%.2f\t", row->best.engine, row->best.config, row->best.description,
            row->best_us);
     printf("%.2f\t%.2f\t%.2f\t%.2f\t%d\t%.2f\n", row->untuned_us[0], row->untuned_us[1], ratios[0],

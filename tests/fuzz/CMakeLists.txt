@@ -19,7 +19,7 @@ foreach(target conv ptx resize table tuning)
   endif()
 endforeach()
 
-foreach(part cases fields operators report table)
+foreach(part cases fields operators print_case read_case report table)
   target_sources(fuzz_table PRIVATE ${PROJECT_SOURCE_DIR}/src/cli/${part}.c)
 endforeach()
 # Waiting for the disk would take most of the time.

@@ -28,11 +28,15 @@ static void append(struct cases *cases, const struct cli_case *item)
     cases->items[cases->count++] = *item;
 }
 
-static bool set_fields(struct cli_case *item, const char *const texts[FIELD_COUNT])
+/* Cells and options are set together in the fields' order, as some fields refine earlier ones. */
+static bool set_fields(struct cli_case *item, const struct options *options,
+                       const char *const cells[FIELD_COUNT])
 {
-    for (int field = 0; field < FIELD_COUNT; field++)
-        if (texts[field] && !case_set(item, field, texts[field]))
+    for (int field = 0; field < FIELD_COUNT; field++) {
+        const char *text = cells && cells[field] ? cells[field] : options->fields[field];
+        if (text && !case_set(item, field, text))
             return false;
+    }
     return true;
 }
 
@@ -113,7 +117,7 @@ static bool is_selected(const struct options *options, const char *const texts[F
 
 /* Every row must parse, and every selected one must be valid, whichever shard it falls in. */
 static bool read_rows(struct cases *cases, const struct options *options,
-                      const struct header *header, const struct cli_case *base, int64_t *selected)
+                      const struct header *header, enum operator_kind kind, int64_t *selected)
 {
     struct table_row row;
     for (int rows = 0; table_read(&cases->table, &row); rows++) {
@@ -122,9 +126,9 @@ static bool read_rows(struct cases *cases, const struct options *options,
         if (rows == MOST_ROWS)
             return complain(row.origin, "the table has more than %d rows", MOST_ROWS);
         const char *texts[FIELD_COUNT] = {0};
-        struct cli_case item = *base;
+        struct cli_case item = case_defaults(kind);
         item.origin = row.origin;
-        if (!sort_cells(header, &row, texts) || !set_fields(&item, texts))
+        if (!sort_cells(header, &row, texts) || !set_fields(&item, options, texts))
             return false;
         if (!is_selected(options, texts))
             continue;
@@ -153,9 +157,10 @@ static bool load_table(struct cases *cases, const struct options *options)
     int64_t selected = 0;
     if (!table_open(&cases->table, options->cases) || !read_header(&cases->table, &header))
         return false;
-    struct cli_case base = case_defaults(operator_of(options, &header));
-    if (!set_fields(&base, options->fields) || !fit_options_to_header(options, &header) ||
-        !read_rows(cases, options, &header, &base, &selected))
+    /* The options are tried alone first, so that no row is blamed for a fault of theirs. */
+    struct cli_case bare = case_defaults(operator_of(options, &header));
+    if (!set_fields(&bare, options, NULL) || !fit_options_to_header(options, &header) ||
+        !read_rows(cases, options, &header, bare.kind, &selected))
         return false;
     return selected > 0 ||
            complain((struct origin){options->cases}, "%s",
@@ -168,7 +173,7 @@ bool cases_load(struct cases *cases, const struct options *options)
     if (options->cases)
         return load_table(cases, options);
     struct cli_case item = case_defaults(options->kind);
-    if (!set_fields(&item, options->fields))
+    if (!set_fields(&item, options, NULL))
         return false;
     append(cases, &item);
     return case_validate(&item);

@@ -89,7 +89,9 @@ static bool make_directory(const char *dir)
     char path[PATH_MAX];
     if (*dir && snprintf(path, sizeof path, "%s", dir) < (int)sizeof path)
         make_parents(path);
-    return mkdir(dir, ACCESSPERMS) == 0 || errno == EEXIST;
+    struct stat found;
+    return mkdir(dir, ACCESSPERMS) == 0 ||
+           (errno == EEXIST && stat(dir, &found) == 0 && S_ISDIR(found.st_mode));
 }
 
 enum outcome verb_emit(struct job *job)

@@ -62,6 +62,8 @@ ptx_status case_fixture(const struct cli_case *item, ptx_handle *handle,
 ptx_status cases_plan_all(const struct cli_case *items, int count, ptx_handle *handle,
                           const ptx_plan_options *options)
 {
+    if (count == 0)
+        return PTX_OK;
     const ptx_conv_desc **convs = check_resize(NULL, count * sizeof(ptx_conv_desc *));
     const ptx_resize_desc **others = check_resize(NULL, count * sizeof(ptx_resize_desc *));
     for (int i = 0; i < count; i++) {

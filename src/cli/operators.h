@@ -18,7 +18,7 @@ ptx_status case_candidates(const struct cli_case *item, const ptx_target *target
 ptx_status case_fixture(const struct cli_case *item, ptx_handle *handle,
                         const struct check_options *options, struct check_fixture **fixture);
 
-/* For cases of one operator, of which there is at least one. It keeps no plans. */
+/* For cases of one operator. It keeps no plans. */
 ptx_status cases_plan_all(const struct cli_case *items, int count, ptx_handle *handle,
                           const ptx_plan_options *options);
 

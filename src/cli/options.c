@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static const char *const verb_names[VERB_COUNT] = {"emit",  "explain", "check",
                                                    "bench", "tune",    "info"};
@@ -55,11 +56,19 @@ static const struct {
     [NO_GUARDS] = {"no-guards", no_argument, 1 << VERB_CHECK},
 };
 
-static bool set_number(const char *name, const char *text, int64_t least, int64_t *value)
+static bool set_seed(struct options *options, const char *text)
 {
-    return parse_integer(text, least, INT32_MAX, value) ||
-           complain(command_line, "--%s is \"%s\"; expected a whole number from %d to 2^31 - 1",
-                    name, text, (int)least);
+    int64_t seed;
+    if (!parse_integer(text, 0, INT64_MAX, &seed))
+        return complain(command_line, "--seed is \"%s\"; expected a whole number, 0 or more", text);
+    options->check.seed = (uint64_t)seed;
+    return true;
+}
+
+static bool set_sm(struct options *options, const char *text)
+{
+    return parse_integer(text, 1, INT32_MAX, &options->sm) ||
+           complain(command_line, "--sm is \"%s\"; expected a number such as 90, for sm_90", text);
 }
 
 static bool set_shard(struct options *options, const char *text)
@@ -75,7 +84,7 @@ static bool set_shard(struct options *options, const char *text)
 static bool set_language(struct options *options, const char *text)
 {
     for (const char *name; (name = ptx_language_name((int)options->language)); options->language++)
-        if (strcmp(text, name) == 0)
+        if (strcasecmp(text, name) == 0)
             return true;
     return complain(command_line,
                     "--lang is \"%s\"; expected ptx, cuda, hip, opencl, wgsl or metal", text);
@@ -99,7 +108,6 @@ static bool add_selection(struct options *options, const char *text)
 /* `given` holds each setting's argument, "1" for one that takes none, or NULL. */
 static bool apply_settings(struct options *options, const char *const given[])
 {
-    int64_t seed = 0;
     options->cases = given[CASES];
     options->dir = given[DIR];
     options->coverage = given[ALL_CONFIGS] ? COVER_CONFIGS
@@ -107,15 +115,13 @@ static bool apply_settings(struct options *options, const char *const given[])
                                            : COVER_CHOSEN;
     if (!options->cases && (given[SELECT] || given[SHARD]))
         return complain(command_line, "--select and --shard pick rows, so they need --cases");
-    if (given[SEED] && !set_number("seed", given[SEED], 0, &seed))
-        return false;
     options->check = (struct check_options){
-        .seed = seed,
         .data = given[INTEGERS] ? CHECK_SMALL_INTEGERS : CHECK_NORMAL,
         .in_place = given[IN_PLACE] != NULL,
         .no_guards = given[NO_GUARDS] != NULL,
     };
-    return (!given[SM] || set_number("sm", given[SM], 1, &options->sm)) &&
+    return (!given[SEED] || set_seed(options, given[SEED])) &&
+           (!given[SM] || set_sm(options, given[SM])) &&
            (!given[LANG] || set_language(options, given[LANG])) &&
            (!given[SHARD] || set_shard(options, given[SHARD]));
 }
@@ -130,15 +136,28 @@ static void list_options(struct option list[])
                             FIRST_CODE + SETTING_COUNT + i};
 }
 
+/* getopt_long takes any unique prefix, which an option added later could make ambiguous. */
+static bool require_full_name(char **argv, const char *name)
+{
+    const char *typed = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
+    int length = (int)strcspn(typed, "=");
+    return length == (int)(strlen("--") + strlen(name)) ||
+           complain(command_line, "there is no option %.*s; did you mean --%s?", length, typed,
+                    name);
+}
+
 static bool scan_options(struct options *options, const char *given[], int argc, char **argv)
 {
     struct option list[SETTING_COUNT + FIELD_COUNT + 1] = {0};
     list_options(list);
+    argv[0] = (char *)"ptxgen"; /* it opens getopt_long's messages */
     for (int code; (code = getopt_long(argc, argv, "h", list, NULL)) != -1;) {
         int index = code == 'h' ? HELP : code - FIRST_CODE;
         const char *text = optarg ? optarg : "1";
         if (index < 0)
             return complain(command_line, "see ptxgen --help");
+        if (code != 'h' && !require_full_name(argv, list[index].name))
+            return false;
         if (index == CASES && given[CASES])
             return complain(command_line, "--cases is given twice; a run reads one table");
         if (index == SELECT && !add_selection(options, text))

@@ -1,6 +1,7 @@
 /* Sets a field of a case from the text of an option or a cell. */
 #include "cli/field_table.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +43,16 @@ static bool reject(const struct cli_case *item, const struct field *field, const
                    const char *expected)
 {
     return complain(item->origin, "%s is \"%.60s\"; expected %s", field->name, text, expected);
+}
+
+/* A control character would break the line or the table that the text is printed in. */
+static bool set_text(struct cli_case *item, const struct field *field, const char *text)
+{
+    for (const char *at = text; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            return complain(item->origin, "%s holds a tab, a line break or the like", field->name);
+    *(const char **)member_of(item, field) = *text || field->kind == LABEL ? text : NULL;
+    return true;
 }
 
 static bool set_integer(struct cli_case *item, const struct field *field, const char *text)
@@ -89,7 +100,7 @@ static bool scan_real(const char **text, double *value)
     snprintf(digits, sizeof digits, "%.*s", (int)length, *text);
     *value = strtod(digits, &end);
     *text += length;
-    return length && end == digits + length;
+    return end != digits && (size_t)(end - digits) + strspn(end, " ") == length;
 }
 
 static bool set_real(struct cli_case *item, const struct field *field, const char *text)
@@ -154,8 +165,7 @@ bool case_set(struct cli_case *item, int field, const char *text)
     switch (row->kind) {
     case LABEL:
     case TEXT:
-        *(const char **)member_of(item, row) = *text || row->kind == LABEL ? text : NULL;
-        return true;
+        return set_text(item, row, text);
     case DIMS:
     case PADDING:
         return set_dims(item, row, text);

@@ -52,6 +52,8 @@ static void print_failure(const struct job *job, const struct trial *trial, cons
         fprintf(out, " --sm %" PRId64, job->options->sm);
     if (job->check.in_place)
         fputs(" --in-place", out);
+    if (job->check.no_guards)
+        fputs(" --no-guards", out);
     if (job->check.seed)
         fprintf(out, " --seed %" PRIu64, job->check.seed);
     fputs(job->check.data == CHECK_SMALL_INTEGERS ? " --integers\n" : "\n", out);

@@ -53,6 +53,7 @@ static void emit_writes_each_kernel_with_its_launch(void **state)
     expect_part(output_of("emit " SMALL " --dir not/yet/there"), "not/yet/there/");
     write_file("plain", "", 0);
     expect_refusal("emit " SMALL " --dir plain/kernels", "cannot make the directory");
+    expect_refusal("emit " SMALL " --dir plain", "cannot make the directory");
 }
 
 static void explain_opens_with_the_algorithm(void **state)
@@ -74,7 +75,7 @@ static void every_option_reaches_the_descriptor(void **state)
     "conv --n 2 --c 6 --in 9x10x11 --k 4 --filter 1x2x3 --stride 2 --pad-lo 0x-1x2 --pad-hi 1 "    \
     "--dilation 1x1x2 --groups 2 --bias --dtype bf16 --out-dtype f32 --layout nhwc --alignment 4 " \
     "--algo direct --strict --specialize --workspace-limit 0"
-    const char *out = output_of("explain " EVERYTHING " --sm 75");
+    const char *out = output_of("explain " EVERYTHING " --sm=75");
     expect_part(out, "problem: " EVERYTHING "\n");
     expect_part(out, "output size: 5x5x5\n");
     expect_part(out, "target: sm_75");
@@ -108,6 +109,11 @@ static void a_bad_command_line_gets_its_cause(void **state)
     expect_refusal("emit pool", "the operator is \"pool\"");
     expect_refusal("emit " SMALL " extra", "unexpected argument \"extra\"");
     expect_refusal("emit " SMALL " --colour red", "--colour");
+    expect_refusal("emit " SMALL " --spec", "no option --spec; did you mean --specialize?");
+    expect_refusal("emit " SMALL " --dil 2", "no option --dil;");
+    expect_refusal("emit " SMALL " --dil=2", "no option --dil;");
+    expect_refusal("emit " SMALL " --name a\tb", "name holds a tab");
+    expect_refusal("emit " SMALL " --sm sm_90", "a number such as 90");
     expect_refusal("emit " SMALL " --all", "emit takes no --all");
     expect_refusal("emit " SMALL " --select n=1", "need --cases");
     expect_refusal("emit conv --c 8 --in 9x9 --filter 3", "--k is missing");

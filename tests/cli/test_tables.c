@@ -68,6 +68,18 @@ static void options_supply_only_the_columns_that_the_table_lacks(void **state)
     expect_refusal(EXPLAIN, "line 2: --filter is missing");
 }
 
+static void an_option_and_a_column_combine_as_two_options_would(void **state)
+{
+    (void)state;
+    write_table("c,in,k,filter,pad\n1,8,1,3,2\n");
+    expect_part(output_of(EXPLAIN " --pad-lo 1"), "--pad-lo 1 --pad-hi 2\n");
+    expect_refusal(EXPLAIN " --stride x", "ptxgen: stride is \"x\"");
+    write_table("c,in\n1,8x8\n");
+    expect_refusal(EXPLAIN " --scale 2x2x2", "line 2: scale is");
+    write_table("c,in,scale\n1,8 x 8,1.5 x 2\n");
+    expect_part(output_of(EXPLAIN), "output size: 12x16\n");
+}
+
 static void a_fault_gets_its_line_and_cause_before_anything_runs(void **state)
 {
     (void)state;
@@ -149,6 +161,7 @@ int main(void)
         cmocka_unit_test(tables_as_people_save_them_read_as_the_clean_one),
         cmocka_unit_test(labels_stay_text_on_one_line),
         cmocka_unit_test(options_supply_only_the_columns_that_the_table_lacks),
+        cmocka_unit_test(an_option_and_a_column_combine_as_two_options_would),
         cmocka_unit_test(a_fault_gets_its_line_and_cause_before_anything_runs),
         cmocka_unit_test(a_file_that_is_no_table_is_refused),
         cmocka_unit_test(short_rows_cannot_fill_memory),

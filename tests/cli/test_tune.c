@@ -47,6 +47,16 @@ static void a_table_gets_a_row_for_each_problem_or_candidate(void **state)
     assert_true(count_parts(out, "\tlost\n") >= 2);
 }
 
+static void a_shard_with_no_rows_tunes_nothing(void **state)
+{
+    (void)state;
+    setenv("PTXGEN_TUNING", "unused.txt", true);
+    write_text("one.csv", "c,k,in,filter\n2,2,5,3\n");
+    struct run run = run_command("tune --cases one.csv --shard 1/2");
+    assert_int_equal(run.status, 0);
+    expect_part(run.err, "0 of 0 tuned");
+}
+
 static void a_damaged_file_or_a_bad_row_is_refused_by_its_line(void **state)
 {
     (void)state;
@@ -68,6 +78,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_other_verbs_take_what_tune_has_saved),
         cmocka_unit_test(a_table_gets_a_row_for_each_problem_or_candidate),
+        cmocka_unit_test(a_shard_with_no_rows_tunes_nothing),
         cmocka_unit_test(a_damaged_file_or_a_bad_row_is_refused_by_its_line),
     };
     return cmocka_run_group_tests(tests, enter_scratch_directory, remove_scratch_directory);

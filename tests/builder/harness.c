@@ -39,7 +39,7 @@ const char *text_of(int sm, ptx_build_fn build, const void *user)
     return text;
 }
 
-static void *upload(ptx_handle *handle, const void *host, size_t bytes)
+void *upload(ptx_handle *handle, const void *host, size_t bytes)
 {
     void *device;
     assert_ok(ptx_device_alloc(handle, bytes, &device));

@@ -29,6 +29,9 @@ struct job {
 #define READS(object)  .in = &(object), .in_bytes = sizeof(object)
 #define WRITES(object) .out = &(object), .out_bytes = sizeof(object)
 
+/* A new allocation that holds these bytes. */
+void *upload(ptx_handle *handle, const void *host, size_t bytes);
+
 ptx_status try_job(ptx_handle *handle, struct job job);
 
 /* Fails the test unless the kernel runs. The simulator is no judge of what NVIDIA's assembler

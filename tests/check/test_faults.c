@@ -240,18 +240,6 @@ static void an_empty_batch_passes_and_a_bad_descriptor_is_refused(void **state)
     assert_non_null(strstr(result.message, "stride"));
 }
 
-static int open_handle(void **state)
-{
-    *state = test_handle();
-    return 0;
-}
-
-static int close_handle(void **state)
-{
-    ptx_handle_destroy(*state);
-    return 0;
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {

@@ -1,5 +1,5 @@
 add_library(command_runner STATIC command.c)
-target_include_directories(command_runner PRIVATE ${PROJECT_SOURCE_DIR}/tests ${CMOCKA_INCLUDE_DIR})
+target_link_libraries(command_runner PUBLIC test_support)
 target_compile_definitions(command_runner PRIVATE COMMAND_PATH="$<TARGET_FILE:ptxgen_command>"
                                           INTERFACE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(command_runner ptxgen_command)

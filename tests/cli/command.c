@@ -2,7 +2,6 @@
 #include "cli/command.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,47 +12,7 @@
 
 enum { MOST_WORDS = 64 };
 
-static char scratch[] = "/tmp/ptxgen-cli-XXXXXX";
 static char *last_out, *last_err;
-
-int enter_scratch_directory(void **state)
-{
-    (void)state;
-    return mkdtemp(scratch) ? chdir(scratch) : -1;
-}
-
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *where)
-{
-    (void)facts, (void)kind, (void)where;
-    return remove(path);
-}
-
-int remove_scratch_directory(void **state)
-{
-    (void)state;
-    free(last_out);
-    free(last_err);
-    return nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-}
-
-void write_file(const char *path, const char *bytes, size_t size)
-{
-    FILE *file = fopen(path, "wb");
-    assert_non_null(file);
-    assert_int_equal(fwrite(bytes, 1, size, file), size);
-    assert_int_equal(fclose(file), 0);
-}
-
-char *read_file(const char *path)
-{
-    struct stat facts;
-    assert_int_equal(stat(path, &facts), 0);
-    char *text = calloc(facts.st_size + 1, 1);
-    FILE *file = fopen(path, "rb");
-    assert_int_equal(fread(text, 1, facts.st_size, file), facts.st_size);
-    fclose(file);
-    return text;
-}
 
 static int spawn_and_wait(char *const words[])
 {

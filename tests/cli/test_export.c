@@ -59,5 +59,5 @@ int main(void)
         cmocka_unit_test(each_language_has_its_own_extension),
         cmocka_unit_test(a_language_that_does_not_fit_is_bad_input),
     };
-    return cmocka_run_group_tests(tests, enter_scratch_directory, remove_scratch_directory);
+    return cmocka_run_group_tests(tests, enter_scratch, remove_scratch);
 }

@@ -150,5 +150,5 @@ int main(void)
         cmocka_unit_test(a_bad_command_line_gets_its_cause),
         cmocka_unit_test(a_problem_that_the_library_refuses_is_bad_input),
     };
-    return cmocka_run_group_tests(tests, enter_scratch_directory, remove_scratch_directory);
+    return cmocka_run_group_tests(tests, enter_scratch, remove_scratch);
 }

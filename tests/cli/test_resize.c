@@ -1,6 +1,5 @@
 /* The command on resizes. */
 #include "cli/command.h"
-#include "support/device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -54,5 +53,5 @@ int main(void)
         cmocka_unit_test(a_table_with_a_resize_column_holds_resizes),
         cmocka_unit_test(bad_options_are_explained),
     };
-    return cmocka_run_group_tests(tests, enter_scratch_directory, remove_scratch_directory);
+    return cmocka_run_group_tests(tests, enter_scratch, remove_scratch);
 }

@@ -1,6 +1,5 @@
 /* The verbs that run kernels. */
 #include "cli/command.h"
-#include "support/device.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -101,5 +100,5 @@ int main(void)
         cmocka_unit_test(sm_chooses_the_code_that_runs),
         cmocka_unit_test(bench_prints_a_table_on_a_gpu_and_refuses_the_simulator),
     };
-    return cmocka_run_group_tests(tests, enter_scratch_directory, remove_scratch_directory);
+    return cmocka_run_group_tests(tests, enter_scratch, remove_scratch);
 }

@@ -168,5 +168,5 @@ int main(void)
         cmocka_unit_test(selections_and_shards_pick_rows),
         cmocka_unit_test(every_forward_row_of_the_benchmark_plans),
     };
-    return cmocka_run_group_tests(tests, enter_scratch_directory, remove_scratch_directory);
+    return cmocka_run_group_tests(tests, enter_scratch, remove_scratch);
 }

@@ -1,6 +1,5 @@
 /* ptxgen tune, and the other verbs under PTXGEN_TUNING. */
 #include "cli/command.h"
-#include "support/device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -81,5 +80,5 @@ int main(void)
         cmocka_unit_test(a_shard_with_no_rows_tunes_nothing),
         cmocka_unit_test(a_damaged_file_or_a_bad_row_is_refused_by_its_line),
     };
-    return cmocka_run_group_tests(tests, enter_scratch_directory, remove_scratch_directory);
+    return cmocka_run_group_tests(tests, enter_scratch, remove_scratch);
 }

@@ -2,7 +2,7 @@ add_library(driver_fixture STATIC fixture.c)
 target_include_directories(driver_fixture PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(driver_fixture PUBLIC test_support)
 
-foreach(topic cache context device diagnostics eviction handle launch tensor_map)
+foreach(topic cache context device diagnostics eviction handle launch routes tensor_map)
   ptxgen_test(driver_${topic} DEVICE SOURCES test_${topic}.c
               LIBRARIES driver_fixture ptxgen_objects)
 endforeach()

@@ -1,21 +1,9 @@
-/* The handle and the kernel that the driver layer's tests start from. */
+/* The kernel that the driver layer's tests start from. */
 #include "driver/fixture.h"
 
 #include "base/error.h"
 
 #include <stdatomic.h>
-
-int open_handle(void **state)
-{
-    *state = test_handle();
-    return 0;
-}
-
-int close_handle(void **state)
-{
-    ptx_handle_destroy(*state);
-    return 0;
-}
 
 const char store_ptx[] = ".version 6.0\n"
                          ".target sm_70\n"

@@ -1,14 +1,8 @@
-/* What the driver layer's tests share: a handle for each test, and one small kernel. */
+/* What the driver layer's tests share: one small kernel. */
 #ifndef PTXGEN_TESTS_DRIVER_FIXTURE_H
 #define PTXGEN_TESTS_DRIVER_FIXTURE_H
 
 #include "support/device.h"
-
-/* Registers a test whose state is a new handle. */
-#define handle_test(test) cmocka_unit_test_setup_teardown(test, open_handle, close_handle)
-
-int open_handle(void **state);
-int close_handle(void **state);
 
 /* The kernel `store(u32 *out, u32 value)`, as text and as a build function. The latter counts its
  * calls in `user`, an atomic_int, unless that is null. */

@@ -236,20 +236,20 @@ static void queued_work_survives_its_handle(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        handle_test(a_second_request_builds_nothing),
-        handle_test(finished_text_is_cached_and_runs),
-        handle_test(a_callers_name_never_finds_a_builtin_kernel),
-        handle_test(names_must_be_short_identifiers),
+        device_test(a_second_request_builds_nothing),
+        device_test(finished_text_is_cached_and_runs),
+        device_test(a_callers_name_never_finds_a_builtin_kernel),
+        device_test(names_must_be_short_identifiers),
         cmocka_unit_test(a_name_follows_from_prefix_and_spec),
         cmocka_unit_test(a_prefix_must_leave_room_for_the_hash),
-        handle_test(a_failed_build_is_reported_and_not_cached),
-        handle_test(bad_ptx_gets_the_error_name_and_the_jit_log),
-        handle_test(text_must_have_an_entry_of_the_name),
-        handle_test(a_build_may_ask_for_any_kernel_but_its_own),
-        handle_test(eight_threads_share_one_compile),
-        handle_test(a_waiting_thread_takes_over_from_a_failed_one),
-        handle_test(a_kernel_keeps_its_handle_alive),
-        handle_test(queued_work_survives_its_handle),
+        device_test(a_failed_build_is_reported_and_not_cached),
+        device_test(bad_ptx_gets_the_error_name_and_the_jit_log),
+        device_test(text_must_have_an_entry_of_the_name),
+        device_test(a_build_may_ask_for_any_kernel_but_its_own),
+        device_test(eight_threads_share_one_compile),
+        device_test(a_waiting_thread_takes_over_from_a_failed_one),
+        device_test(a_kernel_keeps_its_handle_alive),
+        device_test(queued_work_survives_its_handle),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

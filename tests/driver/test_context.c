@@ -71,10 +71,10 @@ static void naming_a_device_takes_its_primary_context(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        handle_test(a_thread_with_no_context_is_left_with_none),
-        handle_test(a_thread_with_another_context_keeps_it),
-        handle_test(a_handle_borrows_the_current_context),
-        handle_test(naming_a_device_takes_its_primary_context),
+        device_test(a_thread_with_no_context_is_left_with_none),
+        device_test(a_thread_with_another_context_keeps_it),
+        device_test(a_handle_borrows_the_current_context),
+        device_test(naming_a_device_takes_its_primary_context),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -125,14 +125,14 @@ static void a_failing_timed_call_ends_the_capture(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        handle_test(bytes_survive_upload_fill_copy_and_download),
-        handle_test(zero_bytes_need_no_pointers),
-        handle_test(a_null_pointer_is_named),
-        handle_test(too_large_an_allocation_is_out_of_memory),
-        handle_test(a_kernel_can_write_registered_host_memory),
+        device_test(bytes_survive_upload_fill_copy_and_download),
+        device_test(zero_bytes_need_no_pointers),
+        device_test(a_null_pointer_is_named),
+        device_test(too_large_an_allocation_is_out_of_memory),
+        device_test(a_kernel_can_write_registered_host_memory),
         cmocka_unit_test(timing_refuses_the_simulator),
-        handle_test(a_timed_fill_takes_about_what_the_bandwidth_allows),
-        handle_test(a_failing_timed_call_ends_the_capture),
+        device_test(a_timed_fill_takes_about_what_the_bandwidth_allows),
+        device_test(a_failing_timed_call_ends_the_capture),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -120,10 +120,10 @@ static void a_bad_option_is_named(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        handle_test(the_info_describes_the_device),
-        handle_test(an_earlier_target_has_its_own_limits_and_the_devices_size),
+        device_test(the_info_describes_the_device),
+        device_test(an_earlier_target_has_its_own_limits_and_the_devices_size),
         cmocka_unit_test(an_earlier_target_never_exceeds_the_devices_limits),
-        handle_test(handles_on_different_devices_live_side_by_side),
+        device_test(handles_on_different_devices_live_side_by_side),
         cmocka_unit_test(the_option_outranks_the_variable_and_that_the_default),
         cmocka_unit_test(a_bad_variable_is_named),
         cmocka_unit_test(a_bad_option_is_named),

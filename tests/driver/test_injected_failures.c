@@ -146,7 +146,7 @@ int main(void)
         cmocka_unit_test(no_failure_leaks_in_a_context_of_its_own),
         cmocka_unit_test(a_driver_that_finds_no_device_offers_the_simulator),
         cmocka_unit_test(a_module_stays_until_the_last_reference_goes),
-        handle_test(a_kernels_fault_carries_the_simulators_report),
+        device_test(a_kernels_fault_carries_the_simulators_report),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -180,7 +180,7 @@ int main(void)
         cmocka_unit_test(an_empty_grid_succeeds_and_runs_nothing),
         cmocka_unit_test(shared_memory_may_grow_to_the_limit_and_shrink),
         cmocka_unit_test(a_bad_size_is_named),
-        handle_test(arguments_are_held_against_the_parameters),
+        device_test(arguments_are_held_against_the_parameters),
         cmocka_unit_test(a_cluster_must_divide_the_grid),
         cmocka_unit_test(overlapping_launches_all_run),
         cmocka_unit_test(the_simulator_faults_an_overlapping_launch_that_does_not_wait),

@@ -74,28 +74,6 @@ ptx_handle *runner_handle(void)
     return runner.handle;
 }
 
-static void write_file(const char *path, const void *data, size_t bytes)
-{
-    FILE *file = fopen(path, "wb");
-    assert_non_null(file);
-    assert_int_equal(fwrite(data, 1, bytes, file), bytes);
-    assert_int_equal(fclose(file), 0);
-}
-
-/* With a zero after it. The caller frees it. */
-static char *read_file(const char *path)
-{
-    FILE *file = fopen(path, "rb");
-    assert_non_null(file);
-    fseek(file, 0, SEEK_END);
-    size_t bytes = (size_t)ftell(file);
-    char *data = calloc(bytes + 1, 1);
-    rewind(file);
-    assert_int_equal(fread(data, 1, bytes, file), bytes);
-    fclose(file);
-    return data;
-}
-
 struct file_name {
     char text[24];
 };

@@ -15,20 +15,13 @@ enum { THREADS = 64, ROWS = 64, CELLS = THREADS * ROWS };
 
 static ptx_language language;
 
-static void *upload(const void *host, size_t bytes)
-{
-    void *device;
-    assert_ok(ptx_device_alloc(runner_handle(), bytes, &device));
-    assert_ok(ptx_device_upload(runner_handle(), device, host, bytes, NULL));
-    return device;
-}
-
 /* Destroys the builder. */
 static void run_exported(ptx_builder *b, const char *name, struct job job)
 {
     char entry[PTX_NAME_SIZE];
     snprintf(entry, sizeof entry, "%s_%s", name, ptx_language_name(language));
-    void *in = upload(job.in, job.in_bytes), *out = upload(job.out, job.out_bytes);
+    void *in = upload(runner_handle(), job.in, job.in_bytes);
+    void *out = upload(runner_handle(), job.out, job.out_bytes);
     struct exported_launch exported = {
         .entry = entry,
         .launch = ptx_launch_1d((uint32_t)job.blocks, (uint32_t)job.threads),

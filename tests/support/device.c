@@ -57,6 +57,22 @@ ptx_handle *test_handle_for(int sm)
     return test_handle_with(&options);
 }
 
+/* A GPU's context takes long to make, so one handle keeps it alive between tests. */
+int open_handle(void **state)
+{
+    static ptx_handle *keeper;
+    if (!keeper && test_on_gpu())
+        keeper = test_handle();
+    *state = test_handle();
+    return 0;
+}
+
+int close_handle(void **state)
+{
+    ptx_handle_destroy(*state);
+    return 0;
+}
+
 void check_status(ptx_status actual, ptx_status expected, const char *part, const char *call,
                   const char *file, int line)
 {

@@ -30,6 +30,11 @@ ptx_handle *test_handle_with(const ptx_handle_options *options);
 /* The simulator playing this SM, or the GPU running code for it; NULL if the GPU cannot. */
 ptx_handle *test_handle_for(int sm);
 
+/* Registers a test whose state is a new handle. */
+#define device_test(test) cmocka_unit_test_setup_teardown(test, open_handle, close_handle)
+int open_handle(void **state);
+int close_handle(void **state);
+
 /* Fails the test, with ptx_last_error, unless the call succeeds. */
 #define assert_ok(call) check_status(call, PTX_OK, "", #call, __FILE__, __LINE__)
 

@@ -1,4 +1,4 @@
-/* Makes a test's temporary folder, and removes it with all that the test left there. */
+/* A test's temporary folder, and the files in it. */
 #include "support/scratch.h"
 
 #include "support/device.h"
@@ -36,4 +36,25 @@ const char *file_contents(const char *path)
     text[fread(text, 1, sizeof text - 1, file)] = '\0';
     fclose(file);
     return text;
+}
+
+void write_file(const char *path, const void *data, size_t bytes)
+{
+    FILE *file = fopen(path, "wb");
+    assert_non_null(file);
+    assert_int_equal(fwrite(data, 1, bytes, file), bytes);
+    assert_int_equal(fclose(file), 0);
+}
+
+char *read_file(const char *path)
+{
+    FILE *file = fopen(path, "rb");
+    assert_non_null(file);
+    fseek(file, 0, SEEK_END);
+    size_t bytes = (size_t)ftell(file);
+    char *data = calloc(bytes + 1, 1);
+    rewind(file);
+    assert_int_equal(fread(data, 1, bytes, file), bytes);
+    fclose(file);
+    return data;
 }

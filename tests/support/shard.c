@@ -31,19 +31,3 @@ int run_shard(const struct CMUnitTest *tests, int count, const char *shard)
     free(chosen);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
-
-/* A GPU's context takes long to make, so one handle keeps it alive between tests. */
-int shard_open_handle(void **state)
-{
-    static ptx_handle *keeper;
-    if (!keeper && test_on_gpu())
-        keeper = test_handle();
-    *state = test_handle();
-    return 0;
-}
-
-int shard_close_handle(void **state)
-{
-    ptx_handle_destroy(*state);
-    return 0;
-}

@@ -14,10 +14,4 @@ struct shard shard_parse(const char *text);
 /* Runs every Nth test from number I on, and gives the program's exit status. */
 int run_shard(const struct CMUnitTest *tests, int count, const char *shard);
 
-/* Fixtures that make the state of a test a new handle. */
-int shard_open_handle(void **state);
-int shard_close_handle(void **state);
-#define device_test(test)                                                                          \
-    cmocka_unit_test_setup_teardown(test, shard_open_handle, shard_close_handle)
-
 #endif

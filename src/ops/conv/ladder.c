@@ -71,6 +71,18 @@ static struct pick hold_trials(const struct search *s, const struct rung *rung, 
     return best.pick;
 }
 
+/* `rung` is NULL for the problem's own sizes. */
+static uint64_t memo_key(const struct search *s, const struct conv_problem *p,
+                         const struct rung *rung, struct field field)
+{
+    uint64_t facts[] = {s->workspace_limit,      rung ? (uint64_t)rung->pixels : 0,
+                        rung && rung->is_large,  (uintptr_t)s->engines,
+                        field.algorithm,         (uintptr_t)field.engine,
+                        (uintptr_t)field.except, field.is_tuned};
+    return hash_bytes(hash_bytes(problem_hash(p), facts, sizeof facts), s->target,
+                      sizeof *s->target);
+}
+
 static struct pick rung_winner(struct search s, const struct rung *rung, struct field field,
                                uint64_t limit)
 {
@@ -79,11 +91,7 @@ static struct pick rung_winner(struct search s, const struct rung *rung, struct 
     if (!rung_problem(s.p, rung, 0, &first))
         return winner;
     s.workspace_limit = limit;
-    uint64_t facts[] = {s.workspace_limit,       (uint64_t)rung->pixels, rung->is_large,
-                        (uintptr_t)s.engines,    field.algorithm,        (uintptr_t)field.engine,
-                        (uintptr_t)field.except, field.is_tuned};
-    uint64_t key = hash_bytes(hash_bytes(problem_hash(&first), facts, sizeof facts), s.target,
-                              sizeof *s.target);
+    uint64_t key = memo_key(&s, &first, rung, field);
     if (!memo_find(s.memo, key, &winner, sizeof winner)) {
         winner = hold_trials(&s, rung, field);
         memo_keep(s.memo, key, &winner, sizeof winner);
@@ -114,6 +122,18 @@ static struct pick pick_on_rung(const struct search *s, const struct rung *rung,
                : at_own_size(s, rung_winner(*s, rung, field, limit));
 }
 
+/* The search at the problem's own sizes, which a second plan of it need not repeat. */
+static struct pick fitted_pick(const struct search *s, struct field field, double to_beat)
+{
+    struct pick pick;
+    uint64_t key = memo_key(s, s->p, NULL, field);
+    if (memo_find(s->memo, key, &pick, sizeof pick))
+        return at_own_size(s, pick);
+    pick = lowest_estimate(s, field, to_beat);
+    memo_keep(s->memo, key, &pick, sizeof pick);
+    return pick;
+}
+
 struct pick pick_on_ladder(const struct search *s, struct field field)
 {
     struct rung rungs[MAX_RUNGS];
@@ -126,7 +146,7 @@ struct pick pick_on_ladder(const struct search *s, struct field field)
     }
     if (best.engine && !has_tiny_images(s->p))
         return best;
-    struct pick fitted = lowest_estimate(s, field, best.choice.microseconds / fitting_margin);
+    struct pick fitted = fitted_pick(s, field, best.choice.microseconds / fitting_margin);
     return fitted.engine ? fitted : best;
 }
 

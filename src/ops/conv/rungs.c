@@ -211,8 +211,9 @@ static uint64_t hash_view(uint64_t hash, const struct view *view)
 
 uint64_t problem_hash(const struct conv_problem *p)
 {
-    int64_t facts[] = {p->groups,   p->math,      p->strict,          p->pass,
-                       p->pad_mode, p->is_border, p->is_untransformed};
+    int64_t facts[] = {
+        p->groups,   p->math,      p->strict,           p->pass,
+        p->pad_mode, p->is_border, p->is_untransformed, p->fusion.residual.alignment};
     uint64_t hash = hash_bytes(HASH_START, facts, sizeof facts);
     hash = hash_bytes(hash, &p->window, sizeof p->window);
     hash = hash_bytes(hash, &p->epilogue, sizeof p->epilogue);

@@ -107,7 +107,7 @@ static double tile_clocks(const struct paired_spec *s)
     double pixels = pixel_box_pixels(&s->in) + pixel_box_pixels(&s->out);
     double row_bytes = pixel_box_row_bytes(&s->in);
     double shared = 4 * warps * accesses + pixels * row_bytes / 128;
-    return overlapped(overlapped(warps * count_products(s), 0.95 * shared), 1.4 * pixels);
+    return overlapped(overlapped(warps * count_products(s), 0.95 * shared), pixels);
 }
 
 /* Where pixels do not start on sectors, two blocks share the sector between their slabs. */
@@ -120,7 +120,7 @@ static double estimate(const struct conv_problem *p, const struct paired_spec *s
     double each_us = tile_clocks(s) / CLOCKS_PER_US;
     double shared = p->y.stride[AXIS_W] % 16 ? 30.0 / pixel_box_row_bytes(&s->out) : 0;
     double bytes = 1.03 * conv_bytes(p) + shared * (double)view_bytes(&p->y);
-    return 1.8 + each_us + overlapped(tiles * each_us, memory_us(target, bytes));
+    return 1.3 + each_us + overlapped(tiles * each_us, memory_us(target, bytes));
 }
 
 /* ---- The search ---- */

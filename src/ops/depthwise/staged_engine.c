@@ -123,7 +123,7 @@ static double count_instructions(const struct search *s)
 static double combined_us(const struct search *s, double moved, double clocks)
 {
     double memory = memory_us(s->choices->target, 0.74 * conv_bytes(s->p) + 0.21 * moved);
-    return 1.3 + overlapped(memory, clocks / CLOCKS_PER_US);
+    return 2.0 + overlapped(memory, clocks / CLOCKS_PER_US);
 }
 
 /* What no tile of the current patch beats. */

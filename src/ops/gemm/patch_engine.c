@@ -124,8 +124,8 @@ static double patch_load_clocks(const struct patch_spec *s, const struct patch_c
     double channels = (double)min64(s->group_inputs, s->filter.chunk_inputs);
     double crowding = s->pixel_vector % 8 && !c->spared_kib ? 1.2 : 1;
     if (s->tiling.tile.planar_columns)
-        return (1600.0 + rounds * channels * (s->pixel_vector == 8 ? 12.0 : 25.0)) * crowding;
-    return s->pixel_vector ? rounds * (1300.0 + 17.0 * channels) * crowding
+        return (1600.0 + rounds * channels * 20.0) * crowding;
+    return s->pixel_vector ? rounds * (1400.0 + 13.5 * channels) * crowding
                            : 1100.0 + rounds * 560.0;
 }
 
@@ -145,7 +145,7 @@ static double estimate(const struct conv_problem *p, const struct patch_config *
     double turns =
         (double)ceil_div(count_tiles(&s->tiling, flat_positions(&flat, &p->y)), grid_of(s, target));
     double busy = turns * overlapped(multiply, patches * patch / s->teams) / CLOCKS_PER_US;
-    return 1.1 + 0.37 * patch / CLOCKS_PER_US +
+    return (s->pixel_vector ? 2.0 : 1.3) + 0.32 * patch / CLOCKS_PER_US +
            overlapped(busy, memory_us(target, conv_bytes_touched(p)));
 }
 

@@ -77,8 +77,10 @@ static double tile_clocks(const struct conv_problem *p, const struct wgmma_spec 
 {
     const struct wgmma_tile *tile = &s->tiling.tile;
     double steps = (double)ceil_div(s->filter.steps, s->splits);
-    bool straddles = p->x.stride[AXIS_W] * ptx_type_size(p->x.type) % tile->row_bytes != 0;
-    double gather = steps * tile_pixels(tile) * (1.4 + tile->row_bytes / 100.0);
+    int64_t pixel_bytes = p->x.stride[AXIS_W] * ptx_type_size(p->x.type);
+    bool straddles = pixel_bytes % tile->row_bytes != 0;
+    double gather = steps * tile_pixels(tile) * (1.4 + tile->row_bytes / 100.0) *
+                    (pixel_bytes % SECTOR_BYTES ? 1.8 : 1);
     double fetch = steps * s->ring.slot_bytes / (straddles ? 40.0 : 260.0);
     double products = (multiply_clocks(p, tile) + s->filter.steps * 10.0) / s->splits;
     int operand_bytes =
@@ -89,7 +91,7 @@ static double tile_clocks(const struct conv_problem *p, const struct wgmma_spec 
         steps * (window_taps(&p->window) > 1 ? 900.0 : 800.0) / ((s->ring.slots - 1) * s->resident);
     double loop = overlapped(overlapped(multiply, latency), gather > fetch ? gather : fetch);
     if (s->splits > 1)
-        return loop + 1100.0 + tile_rows(tile) * tile->columns / 4.8;
+        return loop + 1100.0 + tile_rows(tile) * tile->columns / 3.0;
     double write = writer_clocks(&s->writer, tile);
     return s->resident > 1 ? 1.2 * overlapped(loop, write) : loop + write;
 }

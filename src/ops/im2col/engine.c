@@ -137,7 +137,7 @@ static double unfold_us(const struct conv_problem *p, double bytes, const ptx_ta
     double loads = bytes / (32 * x.term_vector * ptx_type_size(p->x.type));
     double read = bytes * (double)view_bytes(&p->x) / (double)(conv_pixels(p) * line_bytes(p));
     double loads_us = loads * CLOCKS_PER_WARP_LOAD / target->sm_count / CLOCKS_PER_US;
-    return MARGIN * (2 * LAUNCH_US + overlapped(memory_us(target, bytes + read), loads_us));
+    return MARGIN * (LAUNCH_US + overlapped(memory_us(target, bytes + read), loads_us));
 }
 
 static void consider(const struct conv_problem *p, int64_t budget, struct choices *choices)

@@ -33,9 +33,10 @@ int64_t repacked_bytes(const struct view *view)
                     WORKSPACE_ALIGNMENT);
 }
 
+/* The kernel that follows starts meanwhile, which hides part of the launch. */
 double repack_us(const ptx_target *target, const struct view *view)
 {
-    return LAUNCH_US + 0.5 + memory_us(target, (double)(view_bytes(view) + repacked_bytes(view)));
+    return 0.8 * LAUNCH_US + memory_us(target, (double)(view_bytes(view) + repacked_bytes(view)));
 }
 
 static void generate(ptx_builder *b, const void *spec, const struct signature *args)

@@ -1,6 +1,7 @@
 /* Choosing patches and tiles for the depthwise kernel on pairs of channels. */
 #include "base/util.h"
 #include "ops/conv/engine.h"
+#include "ops/conv/rungs.h"
 #include "ops/depthwise/paired.h"
 #include "ops/stage/tensor_map.h"
 
@@ -141,12 +142,18 @@ static void consider(const struct search *search)
         offer(search->choices, &search->config, sizeof search->config, estimate(p, &s, target));
 }
 
-/* Up to `most` patches of this length along an axis, and no more than split it evenly. Where sizes
- * are left to run time, the number is a power of two. */
+/* A square tile of 16 by 16 could be mostly outside a tiny image. */
+static bool fits_tiles(const struct search *s)
+{
+    return s->choices->specialize || has_tiny_images(s->p);
+}
+
+/* Up to `most` patches of this length along an axis, and no more than split it evenly. Unless tiles
+ * are fitted, the number is a power of two. */
 static int32_t balanced_patches(const struct search *s, int axis, int length, int most)
 {
     int64_t needed = ceil_div(s->p->y.extent[axis], length);
-    if (s->choices->specialize)
+    if (fits_tiles(s))
         return (int32_t)even_part(needed, most);
     return 1 << floor_log2((uint64_t)min64(most, 2 * needed - 1));
 }
@@ -162,13 +169,12 @@ static void try_tile(struct search *s, int rows, int across)
     consider(s);
 }
 
-/* With run-time sizes, an image's tiles are square. */
 static void try_tiles(struct search *s)
 {
     int64_t height = s->p->y.extent[AXIS_H];
     if (height == 1) {
         try_tile(s, 1, PAIRED_PATCHES);
-    } else if (!s->choices->specialize) {
+    } else if (!fits_tiles(s)) {
         try_tile(s, PAIRED_COLUMNS, PAIRED_PATCHES / PAIRED_COLUMNS);
     } else {
         for (int rows = PAIRED_MAX_ROWS; rows >= 2; rows--)

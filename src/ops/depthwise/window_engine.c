@@ -71,7 +71,9 @@ static bool is_worth_trying(const struct conv_problem *p, int axis, int tile, bo
     if (!has_axis(p->x.rank, axis) || tile == 1)
         return tile == 1;
     if (!specialize)
-        return (is_power_of_two((uint64_t)tile) || tile == 7) && tile < 2 * p->y.extent[axis];
+        return (is_power_of_two((uint64_t)tile) || tile == 7 ||
+                (tile == 3 && p->window.dilation[axis] > 1)) &&
+               tile < 2 * p->y.extent[axis];
     int64_t length = ceil_div(p->y.extent[axis], lattice_of(&p->window, axis, tile).gap);
     return (length % tile == 0 || is_power_of_two((uint64_t)tile)) && tile <= length;
 }

@@ -229,7 +229,7 @@ static void list_loaders(const struct packed_problem *packed, struct patch_confi
 
 static const char *list(const struct conv_problem *original, struct choices *choices)
 {
-    static const int ladder[] = {256, 208, 176, 128, 64}, strips[] = {0, 128, 64, 32};
+    static const int ladder[] = {256, 208, 176, 128, 64, 96, 32}, strips[] = {0, 128, 64, 32};
     static const struct wgmma_tile shapes[] = {{.consumers = 2, .blocks = 1},
                                                {.consumers = 2, .blocks = 1, .abreast = true},
                                                {.consumers = 2, .blocks = 2},
@@ -248,8 +248,10 @@ static const char *list(const struct conv_problem *original, struct choices *cho
             consider(&packed, *only, choices);
         return NULL;
     }
+    /* With channels last, the im2col kernel's narrow tiles serve in place of the last two. */
+    int widths = COUNT_OF(ladder) - (widest_pixel_vector(&p) ? 0 : 2);
     for (int shape = 0; shape < COUNT_OF(shapes); shape++)
-        for (int i = 0; i < COUNT_OF(ladder); i++) {
+        for (int i = 0; i < widths; i++) {
             struct patch_config c = {shapes[shape]};
             c.tile.columns = ladder[i];
             c.tile.channels_on_rows = true;

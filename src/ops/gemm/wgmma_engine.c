@@ -132,14 +132,16 @@ static void consider(const struct packed_problem *packed, const struct wgmma_con
 }
 
 /* Channels on the columns are always fitted. Pixels are fitted to whole waves if their number is
- * compiled in, and otherwise come from the ladder. */
+ * compiled in, and otherwise come from the ladder. Layers of one tap need few kernels, and so can
+ * afford its last step. */
 static void list_columns(const struct packed_problem *packed, struct wgmma_config c,
                          struct choices *choices)
 {
-    static const int ladder[] = {256, 192, 128, 64, 32};
+    static const int ladder[] = {256, 192, 128, 64, 32, 96};
     const struct conv_problem *p = &packed->p;
     struct wgmma_tile *tile = &c.tile;
-    for (int i = 0; i < COUNT_OF(ladder); i++) {
+    int widths = COUNT_OF(ladder) - (window_taps(&p->window) > 1);
+    for (int i = 0; i < widths; i++) {
         int64_t outputs = conv_group_outputs(p), count = ceil_div(outputs, ladder[i]);
         tile->columns = ladder[i];
         if (!tile->channels_on_rows)

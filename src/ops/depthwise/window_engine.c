@@ -45,15 +45,19 @@ static double memory_bytes(const struct conv_problem *p, const struct window_con
     return 0.92 * conv_bytes_touched(p) + 0.045 * loaded + shared * (double)view_bytes(&p->y);
 }
 
+/* With run-time sizes every load has a bounds check, and past 3x3 those crowd the registers. */
 static double estimate(const struct conv_problem *p, const struct window_config *c,
-                       const struct patch_counts *n, const ptx_target *target)
+                       const struct patch_counts *n, const struct choices *choices)
 {
+    const ptx_target *target = choices->target;
+    double checks = choices->specialize || window_taps(&p->window) <= 9 ? 1 : 1.25;
     double warp_clocks = c->turns * n->issued + 1.1 * (double)n->weights + 25;
     double warps = (double)ceil_div(count_threads(p, c, n), 32) / target->sm_count;
     double resident = 4 * resident_blocks(target, WINDOW_THREADS, n->registers, 0);
     double clocks = warps * overlapped(warp_clocks * (1 + 2.3 / resident) / 4, l1_clocks(p, c, n));
     double last_warp = 2.8 * warp_clocks + 440 * c->turns;
-    return 0.85 + overlapped(memory_us(target, memory_bytes(p, c, n)), clocks / CLOCKS_PER_US) +
+    return 0.85 +
+           overlapped(memory_us(target, memory_bytes(p, c, n)), checks * clocks / CLOCKS_PER_US) +
            last_warp / CLOCKS_PER_US;
 }
 
@@ -62,7 +66,7 @@ static void consider(const struct conv_problem *p, const struct window_config *c
 {
     struct patch_counts n = count_patch(p, c->tile);
     if (n.registers && count_threads(p, c, &n) * c->turns <= 1 << 30)
-        offer(choices, c, sizeof *c, estimate(p, c, &n, choices->target));
+        offer(choices, c, sizeof *c, estimate(p, c, &n, choices));
 }
 
 /* A tile is worth trying if no shorter one covers the axis in as few patches. */

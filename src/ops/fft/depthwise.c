@@ -12,6 +12,9 @@
 
 #include <stdio.h>
 
+/* A near tie goes to the direct engines, which need no workspace. */
+static const double workspace_margin = 1.05;
+
 /* ---- The kernels ---- */
 
 static ptx_val chunk_channel(const struct tile_kernel *k, const struct butterfly *f)
@@ -173,8 +176,9 @@ static void consider(void *user, const struct transform *shape)
     if (is_wanted(search->choices,
                   chunks * (LAUNCH_US + job_floor_us(p, shape, &round_trip, target))))
         offer(search->choices, &c, sizeof c,
-              chunks * (fit_blocks(p, shape, &filter, target).microseconds +
-                        fit_blocks(p, shape, &round_trip, target).microseconds));
+              workspace_margin * chunks *
+                  (fit_blocks(p, shape, &filter, target).microseconds +
+                   fit_blocks(p, shape, &round_trip, target).microseconds));
 }
 
 /* Halves the longer side of a piece, unless the pieces are small enough. */

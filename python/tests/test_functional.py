@@ -180,6 +180,7 @@ MISTAKES = [
     (ValueError, "it must have 3 axes", lambda x, w: P.conv1d(x, w)),
     (ValueError, "input has 4 channels", lambda x, w: P.conv_transpose2d(x, w)),
     (ValueError, "padding is 'full'", lambda x, w: P.conv2d(x, w, padding="full")),
+    (ValueError, "padding is (1, -1)", lambda x, w: P.conv2d(x, w, padding=(1, -1))),
     (ValueError, "exactly one of size", lambda x, w: P.interpolate(x)),
     (ValueError, "mode 'linear' does not take", lambda x, w: P.interpolate(x, 3, mode="linear")),
     (NotImplementedError, "torch.func", lambda x, w: torch.vmap(lambda x: P.conv2d(x, w))(x)),

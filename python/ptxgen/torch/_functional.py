@@ -45,10 +45,16 @@ def _check_tensors(rank: int, x: Tensor, w: Tensor, bias: Tensor | None) -> None
         raise ValueError(f"weight has the shape {tuple(w.shape)}; it must have {rank + 2} axes")
 
 
+def _check_padding(padding: Sequence[int]) -> None:
+    if any(side < 0 for side in padding):
+        raise ValueError(f"padding is {padding}; it must not be negative")
+
+
 def _geometry(rank: int, w: Tensor, options: tuple[Any, ...]) -> Geometry:
     stride, padding, dilation, groups = options
     stride, dilation = per_axis(stride, rank), per_axis(dilation, rank)
     pad_lo, pad_hi = resolve_padding(padding, tuple(w.shape)[2:], stride, dilation)
+    _check_padding(pad_lo)
     return Geometry(stride, pad_lo, pad_hi, dilation, (), groups, False, "zeros")
 
 
@@ -75,6 +81,7 @@ def _conv_transpose(rank: int, x: Tensor, w: Tensor, bias: Tensor | None, *optio
     _check_tensors(rank, x, w, bias)
     *sizes, groups = options
     stride, padding, extra, dilation = (per_axis(size, rank) for size in sizes)
+    _check_padding(padding)
     return convolve(
         x, w, bias, Geometry(stride, padding, padding, dilation, extra, groups, True, "zeros")
     )

@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from binding import Library, LibraryError, Plan
-from cases import Case, Resize, Row, Selection, parse_case, read_table
+from cases import Case, Row, Selection, parse_case, read_table
 from results import COLUMNS, Result, print_row, print_summary
 
 HERE = Path(__file__).resolve().parent
@@ -24,7 +24,6 @@ SIZES = {
     "both": ["specialized", "runtime"],
 }
 MOST_COMPILERS = 12
-CASES_PER_COMPILER = 2
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -121,21 +120,21 @@ def compile_plans(arguments: argparse.Namespace, cases: Sequence[Case]) -> None:
             Plan(library, library.describe(case, sizes))
 
 
-def compile_peer(case: Resize) -> None:
+def compile_peer(case: Case) -> None:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     import measure
 
-    measure.compile_inductor(case)
+    measure.rehearse(case)
 
 
 def compile_while_torch_loads(cases: Sequence[Case], arguments: argparse.Namespace) -> None:
-    """Child processes fill the driver's and Inductor's caches, forking before CUDA is touched."""
-    resizes = [case for case in cases if isinstance(case, Resize) and not arguments.no_peer]
-    count = min(MOST_COMPILERS, max(1 + len(cases) // CASES_PER_COMPILER, len(resizes)))
+    """Child processes fill the disk caches of the driver, which cuDNN uses too, and of Inductor.
+    They fork before CUDA is touched, and whatever fails in them comes again when it is timed."""
+    count = min(MOST_COMPILERS, len(cases))
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
         for first in range(count):
             pool.submit(compile_plans, arguments, cases[first::count])
-        for case in resizes:
+        for case in () if arguments.no_peer else cases:
             pool.submit(compile_peer, case)
         importlib.import_module("torch")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import peers
 import torch
 from binding import Library, Plan
-from cases import Case, Dims, Resize
+from cases import Case, Dims
 from peers import Route
 from results import Result, floor_us
 from timing import Timer, count_sets
@@ -44,8 +44,17 @@ def filled(case: Case, shape: Dims, value: float | None = None) -> torch.Tensor:
     return tensor if case.layout == "nchw" else tensor.movedim(-1, 1)
 
 
-def compile_inductor(case: Resize) -> None:
-    peers.resize_routes(case, [filled(case, case.x_shape)])["inductor"](0)
+def set_up_peer(case: Case, benchmark: bool) -> None:
+    torch.backends.cudnn.benchmark = benchmark
+    torch.backends.cudnn.allow_tf32 = case.dtype == "tf32"
+
+
+def rehearse(case: Case) -> None:
+    """Runs each route once, so that it compiles its kernels."""
+    set_up_peer(case, benchmark=True)
+    xs, ws = ([filled(case, shape)] for shape in case.buffer_shapes[:2])
+    for route in peers.routes(case, xs, ws).values():
+        route(0)
 
 
 class Tensors:
@@ -99,8 +108,7 @@ class Comparison:
     with_peer: bool
 
     def measure(self, case: Case) -> list[Result]:
-        torch.backends.cudnn.benchmark = self.with_peer
-        torch.backends.cudnn.allow_tf32 = case.dtype == "tf32"
+        set_up_peer(case, self.with_peer)
         plans = {
             sizes: Plan(each, each.describe(case, sizes)) for sizes, each in self.libraries.items()
         }

@@ -140,20 +140,29 @@ def time_step(step: Callable[[], Tensor], eager: bool) -> tuple[float, Tensor]:
     return 1e3 * statistics.median(times), y.cpu()
 
 
-def rehearse(variants: list[Variant]) -> None:
-    """Has cuDNN load its kernels while other processes do so too, which shortens its later trials.
-    Its choices are kept for each thread, so those made here are dropped."""
+def rehearse(variant: Variant, backward: bool) -> None:
+    """Has cuDNN compile its kernels while other processes do so too, which shortens its later trials
+    fivefold. Its choices are kept for each thread, so those made here are dropped. Gradients are
+    taken a layer at a time, so that all processes fit on the GPU together."""
+
+    def differentiate(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        with torch.enable_grad():
+            y = layer.forward(inputs[0].detach().requires_grad_())
+            y.backward(y.detach())
 
     def run() -> None:
         with torch.autograd.set_multithreading_enabled(False):
-            for variant in variants:
-                variant.step()
-                torch.cuda.synchronize()
-                torch.cuda.empty_cache()
+            variant.step()
+        torch.cuda.synchronize()
 
+    assert isinstance(variant.model, nn.Module)
+    for layer in variant.model.modules():
+        if backward and isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+            layer.register_forward_pre_hook(differentiate)
     torch.cuda.synchronize()
     with ThreadPoolExecutor(1) as thread:
         thread.submit(run).result()
+    torch.cuda.empty_cache()
 
 
 class Worker:
@@ -165,8 +174,11 @@ class Worker:
         model, images = build(name), torch.randn(max(options.batches), *IMAGE)
         with torch.no_grad():
             self.reference = model(images[:1])[0]
-        stock = {COLUMNS[column].baseline for column in options.columns}
-        rehearse([make_variant(model, images[:1], layout, column, False) for column in stock])
+        trains = any(COLUMNS[column].trains for column in options.columns)
+        torch.cuda.set_per_process_memory_fraction(1 / len(options.models) / len(options.layouts))
+        for batch in options.batches:
+            rehearse(make_variant(model, images[:batch], layout, "stock", False), trains)
+        torch.cuda.set_per_process_memory_fraction(1.0)
         if options.tune:
             fcntl.flock(self.lock, fcntl.LOCK_EX)
         self.variants = [

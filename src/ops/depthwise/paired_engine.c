@@ -108,7 +108,7 @@ static double tile_clocks(const struct paired_spec *s)
     double pixels = pixel_box_pixels(&s->in) + pixel_box_pixels(&s->out);
     double row_bytes = pixel_box_row_bytes(&s->in);
     double shared = 4 * warps * accesses + pixels * row_bytes / 128;
-    return overlapped(overlapped(warps * count_products(s), 0.95 * shared), pixels);
+    return overlapped(overlapped(warps * count_products(s), 0.95 * shared), 1.2 * pixels);
 }
 
 /* Where pixels do not start on sectors, two blocks share the sector between their slabs. */

@@ -50,7 +50,7 @@ static double estimate(const struct conv_problem *p, const struct window_config 
                        const struct patch_counts *n, const struct choices *choices)
 {
     const ptx_target *target = choices->target;
-    double checks = choices->specialize || window_taps(&p->window) <= 9 ? 1 : 1.25;
+    double checks = choices->specialize || window_taps(&p->window) <= 9 ? 1 : 1.2;
     double warp_clocks = c->turns * n->issued + 1.1 * (double)n->weights + 25;
     double warps = (double)ceil_div(count_threads(p, c, n), 32) / target->sm_count;
     double resident = 4 * resident_blocks(target, WINDOW_THREADS, n->registers, 0);

@@ -82,7 +82,7 @@ double writer_clocks(const struct writer *writer, const struct wgmma_tile *tile)
 {
     double bytes = tile->blocks * BLOCK_ROWS * tile->columns * ptx_type_size(writer->epilogue.type);
     double rate = drains_by_tma(writer)             ? 48.0
-                  : writer->drain == DRAIN_CHANNELS ? 3.6 * writer->channel_vector
+                  : writer->drain == DRAIN_CHANNELS ? 2.7 * writer->channel_vector
                   : writer->pixel_vector > 1        ? 18.0
                                                     : 13.0;
     double trips = has_twin(&writer->epilogue) ? 2 : 1;

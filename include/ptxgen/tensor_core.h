@@ -67,6 +67,9 @@ typedef struct ptx_tma_box {
 } ptx_tma_box;
 
 PTX_API void ptx_tma_load(ptx_builder *b, ptx_ptr to, const ptx_tma_box *box, ptx_ptr barrier);
+
+/* It stops at the tensor's edges, but writes whole units of 16 bytes: a row that ends inside one is
+ * overrun. */
 PTX_API void ptx_tma_store(ptx_builder *b, const ptx_tma_box *box, ptx_ptr from);
 
 /* Contiguous bytes. Both addresses and the size are multiples of 16. */

@@ -113,6 +113,18 @@ static void a_tiled_store_stops_at_the_edges(void **state)
         assert_int_equal(out->u16[i], i % 72 >= 64 && i / 72 >= 18 && i / 72 < 20 ? 0xffff : 0);
 }
 
+static void a_tiled_store_overruns_a_row_up_to_16_bytes(void **state)
+{
+    (void)state;
+    setup.threads = 1;
+    assert_ok(cuTensorMapEncodeTiled(tensor_map, U16, 1, out, (uint64_t[]){11}, (uint64_t[]){0},
+                                     (uint32_t[]){32}, unit_steps, 0, 0, 0, 0));
+    assert_ok(run("cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%map, {0}], [%s];"
+                  "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"));
+    for (int i = 0; i < 32; i++)
+        assert_int_equal(out->u16[i], i < 16 ? 0xffff : 0);
+}
+
 /* Two 5x5 images of 8 channels, a 3x3 filter with padding 1 and stride 2, and its tap (0, 2). */
 static void an_im2col_load_walks_across_rows_and_images(void **state)
 {
@@ -186,6 +198,7 @@ int main(void)
         SIM_TEST(a_bulk_store_reads_its_source_at_the_wait),
         SIM_TEST(a_tiled_load_swizzles_steps_and_fills),
         SIM_TEST(a_tiled_store_stops_at_the_edges),
+        SIM_TEST(a_tiled_store_overruns_a_row_up_to_16_bytes),
         SIM_TEST(an_im2col_load_walks_across_rows_and_images),
         SIM_TEST(a_multicast_reaches_each_block_in_its_mask),
         SIM_TEST(tensor_copies_keep_the_rules_of_alignment),

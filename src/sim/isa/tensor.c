@@ -155,6 +155,7 @@ static void run_store(Warp *w, const Instruction *in)
             if (r.start[axis] < 0)
                 fault(w, lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
                       "coordinate %d of a store is negative", axis);
+        r.map.last[0] |= CHUNK / r.map.element_bytes - 1; /* stores write whole chunks */
         Transfer *t = plan_box(&r, &w->cluster->stores);
         transfer_start_store(t, tile_alignment(t));
     }

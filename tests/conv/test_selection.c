@@ -195,6 +195,26 @@ static void shared_kernels_take_a_gradient_of_one_row(void **state)
     assert_every_config_right(*state, desc, "thin_matrix");
 }
 
+/* With the other sizes, channels would lie further apart than pixels, and tiles be turned. */
+static void shared_kernels_take_an_output_with_its_axes_in_any_order(void **state)
+{
+    ptx_conv_desc desc = problem(1, 45, ptx_dims2(20, 17), 120, 1);
+    desc.groups = 3;
+    desc.stride = ptx_dims_all(2);
+    desc.dtype = PTX_F64;
+    desc.y_strides = (ptx_strides){4, {1, 20, 2, 2400}};
+    assert_every_config_right(*state, desc, "implicit_fma");
+}
+
+/* TMA stores whole units of 16 bytes. */
+static void a_plane_that_ends_inside_16_bytes_is_not_overrun(void **state)
+{
+    ptx_conv_desc desc = problem(2, 16, ptx_dims2(1, 1023), 8, 1);
+    desc.dtype = PTX_BF16;
+    desc.y_strides = (ptx_strides){4, {8192, 1024, 1024, 1}};
+    assert_every_config_right(*state, desc, "pointwise_patch");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -209,6 +229,8 @@ int main(void)
         device_test(shared_kernels_take_reversed_and_broadcast_rows),
         device_test(shared_kernels_take_one_pixel_with_spaced_channels),
         device_test(shared_kernels_take_a_gradient_of_one_row),
+        device_test(shared_kernels_take_an_output_with_its_axes_in_any_order),
+        device_test(a_plane_that_ends_inside_16_bytes_is_not_overrun),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -142,9 +142,24 @@ static bool can_resize(const struct view *view, const int64_t extent[AXES])
     return reach < 0x1p56;
 }
 
-/* False if the padding leaves no input, or the tensors would be too large. */
+/* Whether its axes nest as in one of the two layouts, which is all that resize_view can keep. */
+static bool is_orderly(const struct view *view)
+{
+    int64_t inner = 0;
+    for (int level = 0; level < AXES; level++) {
+        int axis = axis_at_level(view_has_channels_last(view), level);
+        if (view->extent[axis] > 1 && view->stride[axis] && llabs(view->stride[axis]) < inner)
+            return false;
+        inner = view->extent[axis] > 1 ? max64(inner, llabs(view->stride[axis])) : inner;
+    }
+    return true;
+}
+
+/* False if the padding leaves no input, or the tensors would be too large or unlike their own. */
 static bool stand_in(const struct conv_problem *p, struct rung out, struct conv_problem *rung)
 {
+    if (!is_orderly(&p->x) || !is_orderly(&p->y))
+        return false;
     bool flat = is_flat(p);
     struct view x_rows = rows_of(&p->x, flat), y_rows = rows_of(&p->y, flat);
     if (!flat && out.extent[AXIS_W] > SMALL_SIDE)

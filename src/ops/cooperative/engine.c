@@ -10,6 +10,7 @@
 
 struct cooperative_config {
     struct product product;
+    int32_t pixel_side; /* of the product, whose other side is fitted to the channels */
     int32_t depth;
     int32_t walk; /* over the input */
     int32_t stages, resident;
@@ -123,7 +124,7 @@ static void try_tile(const struct search *search, struct product product, int pi
         if (!arrange_warps(&product, search->pixel_side, warps, pixels, channels))
             continue;
         for (int slices = most; slices >= least; slices /= 2) {
-            struct cooperative_config c = {product, slices * product.slice};
+            struct cooperative_config c = {product, search->pixel_side, slices * product.slice};
             if (could_win(search, &c, pixels))
                 try_walks(search, c);
         }
@@ -143,8 +144,10 @@ static const char *list_tiles(const struct conv_problem *p, bool on_tensor_cores
         return needs;
     struct search search = {p, matrices_of(p), .choices = choices};
     search.pixel_side = writer_pixel_side(&search.matrices.y);
-    if (choices->only) {
-        try_rings(&search, *(const struct cooperative_config *)choices->only);
+    const struct cooperative_config *only = choices->only;
+    if (only) {
+        if (only->pixel_side == (int32_t)search.pixel_side)
+            try_rings(&search, *only);
         return NULL;
     }
     int64_t outputs = conv_group_outputs(p);

@@ -9,9 +9,11 @@ static bool has_aligned_channels(const struct conv_problem *p)
     return tma_takes(&p->y) && conv_group_outputs(p) * ptx_type_size(p->y.type) % 16 == 0;
 }
 
+/* TMA would overrun a plane that ends inside 16 bytes. */
 bool can_drain_planes(const struct conv_problem *p)
 {
-    return p->y.rank == 1 && p->y.stride[AXIS_W] == 1 && tma_takes_rows(&p->y);
+    return p->y.rank == 1 && p->y.stride[AXIS_W] == 1 && tma_takes_rows(&p->y) &&
+           p->y.extent[AXIS_W] * ptx_type_size(p->y.type) % VECTOR_BYTES == 0;
 }
 
 static enum drain drain_for(const struct conv_problem *p, const struct wgmma_tile *tile,

@@ -135,15 +135,16 @@ static void a_thousand_sizes_share_a_few_kernels(void **state)
             assert_in_range(count_compiles(desc, 65, 640), 1, MOST_KERNELS);
 }
 
-/* What a handle has remembered from other sizes must not show. */
+/* What a handle has remembered from other sizes, or the same, must not show. */
 static void a_handle_plans_as_its_target_does(void **state)
 {
     ptx_handle *handle = *state;
     ptx_conv_desc desc = same_problem(2, 16, ptx_dims2(1, 1), 16, 3);
     desc.dtype = PTX_F16;
-    for (int64_t side = 200; side >= 5; side = side * 3 / 4) {
+    static const int sides[] = {200, 150, 112, 84, 63, 47, 35, 26, 19, 14, 10, 7, 5, 19, 7, 84};
+    for (int i = 0; i < COUNT_OF(sides); i++) {
         ptx_plan *remembering, *fresh;
-        desc.in = ptx_dims2(side + 3, side);
+        desc.in = ptx_dims2(sides[i] + 3, sides[i]);
         assert_ok(ptx_conv_plan(handle, &desc, &remembering));
         assert_ok(ptx_conv_plan_for(ptx_handle_target(handle), &desc, &fresh));
         assert_same_kernels(remembering, fresh);

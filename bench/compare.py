@@ -128,8 +128,8 @@ def compile_peer(case: Case) -> None:
 
 
 def compile_while_torch_loads(cases: Sequence[Case], arguments: argparse.Namespace) -> None:
-    """Child processes fill the disk caches of the driver, which cuDNN uses too, and of Inductor.
-    They fork before CUDA is touched, and whatever fails in them comes again when it is timed."""
+    """Child processes run both sides once, which fills the driver's and Inductor's caches. They
+    fork before CUDA is touched, and whatever fails in them comes again when it is timed."""
     count = min(MOST_COMPILERS, len(cases))
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
         for first in range(count):

@@ -141,8 +141,8 @@ def time_step(step: Callable[[], Tensor], eager: bool) -> tuple[float, Tensor]:
 
 
 def rehearse(variant: Variant, backward: bool) -> None:
-    """Has cuDNN compile its kernels while other processes do so too, which shortens its later trials
-    fivefold. Its choices are kept for each thread, so those made here are dropped. Gradients are
+    """Has cuDNN compile its kernels while other processes do so too, which shortens its later
+    trials. Its choices are kept for each thread, so those made here are dropped. Gradients are
     taken a layer at a time, so that all processes fit on the GPU together."""
 
     def differentiate(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:

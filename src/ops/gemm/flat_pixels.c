@@ -17,7 +17,7 @@ void step_flat_pixels(struct step *step, const struct flat_pixels *flat, const s
     step_divisor(step, "pitch", flat->pitch);
     step_axis_divisor(step, "rows", y->rank, AXIS_H, flat->rows);
     step_axis_divisor(step, "slices", y->rank, AXIS_D, y->extent[AXIS_D]);
-    if (flat->strips > 1) {
+    if (flat->may_be_cut) {
         step_divisor(step, "strips", flat->strips);
         step_size(step, "strip_width", PTX_U32, flat->strip_width);
     } else {

@@ -9,6 +9,7 @@
 struct flat_pixels {
     int64_t pitch, rows; /* positions in a row, and rows in a strip, gaps included */
     int64_t strips, strip_width;
+    bool may_be_cut; /* if not, the kernel takes only one strip */
 };
 
 /* With no gaps. */

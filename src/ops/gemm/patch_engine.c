@@ -10,6 +10,9 @@
 
 enum { MAX_FILTER_SLOTS = 12, LOADER_WARPS = PATCH_LOADERS / WARP };
 
+/* What a patch may have room for, if sizes are left to run time. */
+static const int pitches[] = {36, 68, 132};
+
 struct patch_config {
     struct wgmma_tile tile;
     int32_t widest_strip; /* 0: whole rows */
@@ -46,7 +49,8 @@ static struct flat_pixels flatten(const struct conv_problem *p, const struct pat
     int64_t width = p->y.extent[AXIS_W], lead = lead_of(p, c);
     int64_t unit = c->pixel_vector ? max64(c->pixel_vector, 2) : 1;
     struct flat_pixels flat = {round_up(shared_extent(p, AXIS_W, lead), unit),
-                               shared_extent(p, AXIS_H, p->window.pad[AXIS_H]), 1, width};
+                               shared_extent(p, AXIS_H, p->window.pad[AXIS_H]), 1, width,
+                               p->window.taps[AXIS_H] > 1};
     if (prefers_planes(p))
         flat.pitch = round_up(flat.pitch, PLANE_CHUNK);
     if (c->widest_strip) {
@@ -149,40 +153,106 @@ static double estimate(const struct conv_problem *p, const struct patch_config *
            overlapped(busy, memory_us(target, conv_bytes_touched(p)));
 }
 
-/* With run-time sizes, a patch has room for the widest strip, or for rows that are a little longer.
- * With one row of taps the pitch does not matter. */
-static int32_t pitch_to_allow(const struct conv_problem *p, const struct patch_config *c,
-                              int64_t pitch, bool specialize)
+static int32_t in_whole_chunks(const struct conv_problem *p, const struct wgmma_tile *tile)
 {
-    int64_t widest =
-        lead_of(p, c) - p->window.pad[AXIS_W] + window_span(&p->window, AXIS_W, c->widest_strip);
-    if (!specialize)
-        pitch = c->widest_strip ? round_up(widest, 2) : round_up(max64(pitch - 4, 1), 32) + 4;
-    return p->window.taps[AXIS_H] > 1 ? (int32_t)min64(pitch, 1 << 30) : 0;
+    bool needs_chunks = prefers_planes(p) || (tile->planar_columns && tile->abreast);
+    return (int32_t)round_up(tile->columns, needs_chunks ? PLANE_CHUNK : 1);
 }
 
-static void consider(const struct packed_problem *packed, struct patch_config c,
-                     struct choices *choices)
+/* 0 if the config cannot take the problem. */
+static double microseconds_of(const struct conv_problem *p, const struct patch_config *c,
+                              const ptx_target *target)
+{
+    struct flat_pixels flat = flatten(p, c);
+    int64_t positions = flat_positions(&flat, &p->y);
+    if (positions > 1 << 30 || (c->widest_strip && flat.strips == 1) ||
+        (flat.may_be_cut && flat.pitch > c->pitch))
+        return 0;
+    struct patch_spec s = lay_out(p, c, target);
+    int registers = tile_sums(&c->tile) + (int)max64(writer_registers(&s.writer), 40);
+    bool fits = s.writer.drain != DRAIN_NONE && (s.filter.ring.kept || s.filter.ring.slots >= 3) &&
+                count_tiles(&s.tiling, positions) <= 1 << 30 &&
+                resident_blocks(target, (c->tile.consumers + 1) * WARPGROUP, registers, 0);
+    return fits ? estimate(p, c, &s, target) : 0;
+}
+
+/* The widest strip that keeps to a pitch. */
+static int32_t strip_within(const struct conv_problem *p, const struct patch_config *c, int pitch)
+{
+    int64_t halo = lead_of(p, c) - p->window.pad[AXIS_W] + window_span(&p->window, AXIS_W, 1) - 1;
+    return (int32_t)round_down(max64(pitch - halo, 0), 2);
+}
+
+/* Strips are arguments, so a kernel takes whichever are best of those that its patch has room for.
+ */
+static void consider_any_strips(const struct packed_problem *packed, struct patch_config c,
+                                struct choices *choices)
 {
     const struct conv_problem *p = &packed->p;
-    const ptx_target *target = choices->target;
+    c.tile.columns = in_whole_chunks(p, &c.tile);
+    c.widest_strip = 0;
+    double lowest = microseconds_of(p, &c, choices->target);
+    for (int i = 0; i < COUNT_OF(pitches) && pitches[i] <= c.pitch; i++) {
+        struct patch_config cut = c;
+        cut.widest_strip = strip_within(p, &c, pitches[i]);
+        double microseconds = cut.widest_strip ? microseconds_of(p, &cut, choices->target) : 0;
+        if (microseconds && (!lowest || microseconds < lowest)) {
+            lowest = microseconds;
+            c = cut;
+        }
+    }
+    if (lowest)
+        offer(choices, &c, sizeof c, packed->microseconds + lowest);
+}
+
+static void consider_fitted(const struct packed_problem *packed, struct patch_config c,
+                            struct choices *choices)
+{
+    const struct conv_problem *p = &packed->p;
     struct flat_pixels flat = flatten(p, &c);
     int64_t positions = flat_positions(&flat, &p->y);
-    bool is_given = choices->only;
-    c.pitch = is_given ? c.pitch : pitch_to_allow(p, &c, flat.pitch, choices->specialize);
-    if (positions > 1 << 30 || (c.widest_strip && flat.strips == 1 && !is_given) ||
-        (p->window.taps[AXIS_H] > 1 && flat.pitch > c.pitch))
+    if (positions > 1 << 30)
         return;
-    if (choices->specialize)
-        c.tile.columns = columns_for_waves(p, c.tile, positions, target->sm_count);
-    if (prefers_planes(p) || (c.tile.planar_columns && c.tile.abreast))
-        c.tile.columns = (int32_t)round_up(c.tile.columns, PLANE_CHUNK);
-    struct patch_spec s = lay_out(p, &c, target);
-    int registers = tile_sums(&c.tile) + (int)max64(writer_registers(&s.writer), 40);
-    if (s.writer.drain != DRAIN_NONE && (s.filter.ring.kept || s.filter.ring.slots >= 3) &&
-        count_tiles(&s.tiling, positions) <= 1 << 30 &&
-        resident_blocks(target, (c.tile.consumers + 1) * WARPGROUP, registers, 0))
-        offer(choices, &c, sizeof c, packed->microseconds + estimate(p, &c, &s, target));
+    if (!choices->only)
+        c.pitch = flat.may_be_cut ? (int32_t)flat.pitch : 0;
+    c.tile.columns = columns_for_waves(p, c.tile, positions, choices->target->sm_count);
+    c.tile.columns = in_whole_chunks(p, &c.tile);
+    double microseconds = microseconds_of(p, &c, choices->target);
+    if (microseconds)
+        offer(choices, &c, sizeof c, packed->microseconds + microseconds);
+}
+
+/* The most that still leaves the filter a deep ring, or room to stay. */
+static int32_t roomiest_pitch(const struct conv_problem *p, struct patch_config c,
+                              const ptx_target *target)
+{
+    enum { AMPLE_SLOTS = 4 };
+    c.pitch = pitches[0];
+    struct ring most = lay_out(p, &c, target).filter.ring;
+    for (int i = COUNT_OF(pitches) - 1; i > 0; i--) {
+        c.pitch = pitches[i];
+        struct ring ring = lay_out(p, &c, target).filter.ring;
+        if (most.kept ? ring.kept : ring.slots >= AMPLE_SLOTS)
+            return c.pitch;
+    }
+    return pitches[0];
+}
+
+/* With one row of taps the pitch does not matter, and strips gain nothing. */
+static void list_strips(const struct packed_problem *packed, struct patch_config c,
+                        struct choices *choices)
+{
+    static const int strips[] = {0, 128, 64, 32};
+    bool has_rows = packed->p.window.taps[AXIS_H] > 1;
+    if (!choices->specialize) {
+        c.pitch = has_rows ? roomiest_pitch(&packed->p, c, choices->target) : 0;
+        consider_any_strips(packed, c, choices);
+        return;
+    }
+    for (int i = 0; i < (has_rows ? COUNT_OF(strips) : 1); i++) {
+        c.widest_strip = strips[i];
+        consider_fitted(packed, c, choices);
+    }
 }
 
 static const char *patch_needs(const struct conv_problem *p)
@@ -224,12 +294,12 @@ static void list_loaders(const struct packed_problem *packed, struct patch_confi
     c.pixel_vector =
         c.tile.planar_columns ? widest : (int32_t)min64(widest, pads_in_pairs(p) ? 2 : 1);
     for (c.spared_kib = c.pixel_vector % 8 ? 32 : 0; c.spared_kib >= 0; c.spared_kib -= 32)
-        consider(packed, c, choices);
+        list_strips(packed, c, choices);
 }
 
 static const char *list(const struct conv_problem *original, struct choices *choices)
 {
-    static const int ladder[] = {256, 208, 176, 128, 64, 96, 32}, strips[] = {0, 128, 64, 32};
+    static const int ladder[] = {256, 208, 176, 128, 64, 96, 32};
     static const struct wgmma_tile shapes[] = {{.consumers = 2, .blocks = 1},
                                                {.consumers = 2, .blocks = 1, .abreast = true},
                                                {.consumers = 2, .blocks = 2},
@@ -245,7 +315,7 @@ static const char *list(const struct conv_problem *original, struct choices *cho
     if (only) {
         int widest = widest_pixel_vector(&packed.p);
         if (only->pixel_vector <= widest && !only->pixel_vector == !widest)
-            consider(&packed, *only, choices);
+            (choices->specialize ? consider_fitted : consider_any_strips)(&packed, *only, choices);
         return NULL;
     }
     /* With channels last, the im2col kernel's narrow tiles serve in place of the last two. */
@@ -256,11 +326,7 @@ static const char *list(const struct conv_problem *original, struct choices *cho
             c.tile.columns = ladder[i];
             c.tile.channels_on_rows = true;
             c.tile.row_bytes = PATCH_ROW_BYTES;
-            for (int strip = 0; strip < (p.window.taps[AXIS_H] > 1 ? COUNT_OF(strips) : 1);
-                 strip++) {
-                c.widest_strip = strips[strip];
-                list_loaders(&packed, c, choices);
-            }
+            list_loaders(&packed, c, choices);
         }
     return NULL;
 }
@@ -279,9 +345,9 @@ static const char *list_pointwise(const struct conv_problem *p, struct choices *
 static void describe(const void *config, char *text, size_t size)
 {
     const struct patch_config *c = config;
-    snprintf(text, size, "%dch x %dpx, warpgroups %d, strip %d, vector %d, L1 +%d",
+    snprintf(text, size, "%dch x %dpx, warpgroups %d, strip %d, pitch %d, vector %d, L1 +%d",
              tile_rows(&c->tile), tile_columns(&c->tile), c->tile.consumers, c->widest_strip,
-             c->pixel_vector, c->spared_kib);
+             c->pitch, c->pixel_vector, c->spared_kib);
 }
 
 static void append(const struct conv_problem *original, const void *config, struct recipe *recipe)

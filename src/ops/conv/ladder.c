@@ -6,9 +6,9 @@
 
 _Static_assert(sizeof(struct pick) <= MEMO_BYTES, "a pick is kept in a memo");
 
-/* A rung must be this many times as fast as a more general one, and a config of the problem's
- * own more yet. */
-static const double margin = 1.05, fitting_margin = 1.08;
+/* A rung must be this many times as fast as a more general one, and a config of the problem's own
+ * this many times as fast as any rung. */
+static const double margin = 1.05, fitting_margin = 1.03;
 
 /* A config enters a rung's trials if it is this near the best in the first one. */
 static const double slack = 1.15;

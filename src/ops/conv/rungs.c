@@ -86,11 +86,12 @@ static int64_t many_pixels(const struct view *y, const ptx_target *target)
         ceil_div((int64_t)target->sm_count * AMPLE_OUTPUTS, y->extent[AXIS_C]));
 }
 
-/* Changes the batch, or else shortens the outer axes of a large plane. */
+/* Rounds the batch up, so that a winner is known to reach the top of its rung, or else shortens the
+ * outer axes of a large plane. */
 static struct rung with_pixels(struct rung sizes, int64_t pixels)
 {
     int64_t *extent = sizes.extent, plane = extent[AXIS_D] * extent[AXIS_H] * extent[AXIS_W];
-    extent[AXIS_N] = max64(pixels / plane, 1);
+    extent[AXIS_N] = ceil_div(pixels, plane);
     for (int axis = AXIS_D; axis < AXES && sizes.is_large; axis++)
         while (plane > pixels + pixels / 2 && extent[axis] > SMALL_SIDE) {
             plane = plane / extent[axis] * (extent[axis] / 16 * 8);

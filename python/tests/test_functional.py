@@ -183,6 +183,7 @@ MISTAKES = [
     (ValueError, "padding is (1, -1)", lambda x, w: P.conv2d(x, w, padding=(1, -1))),
     (ValueError, "exactly one of size", lambda x, w: P.interpolate(x)),
     (ValueError, "mode 'linear' does not take", lambda x, w: P.interpolate(x, 3, mode="linear")),
+    (ValueError, "size is (0, 0)", lambda x, w: P.interpolate(x, scale_factor=0.1)),
     (NotImplementedError, "torch.func", lambda x, w: torch.vmap(lambda x: P.conv2d(x, w))(x)),
 ]
 

@@ -215,6 +215,8 @@ def interpolate(
     rank = input.dim() - 2
     scales = () if scale_factor is None else tuple(map(float, per_axis(scale_factor, rank)))
     size = _scaled_size(input, scales) if size is None else per_axis(size, rank)
+    if any(side < 1 for side in size):
+        raise ValueError(f"the output's size is {tuple(size)}; every side must be at least 1")
     if recompute_scale_factor or align_corners:
         scales = ()
     if input.is_cuda and torch.is_autocast_enabled("cuda"):

@@ -9,9 +9,6 @@
  * alignment. One side of LARGE_SIDE stands for all that are longer. */
 enum { TINY_SIDE = 32, SMALL_SIDE = 64, LARGE_SIDE = 128 };
 
-/* An axis has a class of its own if the longest is this many times as long. */
-enum { SLENDER = 16 };
-
 /* Rungs are this many times as many pixels apart, up to so many outputs for each SM. */
 enum { WORK_STEP = 4, AMPLE_OUTPUTS = 1 << 18 };
 
@@ -70,8 +67,8 @@ static struct rung plane_class(const struct view *y, bool as_large)
     bool is_large = as_large || longest > small;
     struct rung sizes = {{1, 1, 1, 1, 1}, .is_large = is_large};
     for (int axis = AXES - y->rank; axis < AXES; axis++) {
-        bool is_short = SLENDER * y->extent[axis] <= min64(longest, 2 * small) ||
-                        y->extent[axis] == 1 || (axis == AXIS_D && y->extent[axis] <= small);
+        bool is_short = 4 * y->extent[axis] <= min64(longest, 2 * small) || y->extent[axis] == 1 ||
+                        (axis == AXIS_D && y->extent[axis] <= small);
         sizes.extent[axis] = is_short   ? next_power_of_two(y->extent[axis])
                              : is_large ? (y->rank == 1 ? 32 : 1) * LARGE_SIDE
                                         : side_class(longest);

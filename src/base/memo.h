@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MEMO_BYTES = 152 };
+enum { MEMO_BYTES = 240 };
 
 struct memo;
 

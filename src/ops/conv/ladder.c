@@ -2,73 +2,109 @@
 
 #include "base/memo.h"
 #include "base/util.h"
-#include "ops/conv/rungs.h"
 
-_Static_assert(sizeof(struct pick) <= MEMO_BYTES, "a pick is kept in a memo");
+/* How many times as fast a pick must be to earn another kernel: a rung's winner beside a more
+ * general one, a runner-up beside every winner, and a config of the problem's own beside both. */
+static const double margin = 1.05, runner_up_margin = 1.15, fitting_margin = 1.03;
 
-/* A rung must be this many times as fast as a more general one, and a config of the problem's own
- * this many times as fast as any rung. */
-static const double margin = 1.05, fitting_margin = 1.03;
+/* ---- A rung's trials ---- */
 
-/* A config enters a rung's trials if it is this near the best in the first one. */
+/* A config enters if it is this near the best in the first trial. */
 static const double slack = 1.15;
-enum { MOST_ENTRIES = 8 };
+enum { MOST_ENTRIES = 8, MOST_FINALISTS = 32 };
 
 struct trials {
     int count;
     struct conv_problem problems[TRIALS];
     struct search searches[TRIALS];
-};
-
-struct winner {
-    struct pick pick;
-    double score;  /* the product of its estimates */
     double lowest; /* of all estimates in the first trial */
 };
 
-static double score_of(const struct trials *trials, const struct pick *entry)
+struct entry {
+    struct pick pick;
+    double microseconds[TRIALS];
+};
+
+struct podium {
+    struct pick winner, runner_up;
+};
+
+_Static_assert(sizeof(struct podium) <= MEMO_BYTES, "a podium is kept in a memo");
+
+static struct entry run_trials(const struct trials *trials, struct pick pick)
 {
-    const double forfeit = 1e6;
-    double first = entry->choice.microseconds, product = first;
+    const double forfeit = 1e6 * pick.choice.microseconds;
+    struct entry entry = {pick, {pick.choice.microseconds}};
     for (int i = 1; i < trials->count; i++) {
-        struct pick here = best_of(&trials->searches[i], entry->engine, entry->choice.config, 0);
-        product *= here.engine ? here.choice.microseconds : forfeit * first;
+        struct pick here = best_of(&trials->searches[i], pick.engine, pick.choice.config, 0);
+        entry.microseconds[i] = here.engine ? here.choice.microseconds : forfeit;
     }
+    return entry;
+}
+
+/* The product of the estimates, if each trial goes to the faster of the two. */
+static double score_of(const struct trials *trials, const struct entry *a, const struct entry *b)
+{
+    double product = 1;
+    for (int i = 0; i < trials->count; i++)
+        product *=
+            a->microseconds[i] < b->microseconds[i] ? a->microseconds[i] : b->microseconds[i];
     return product;
 }
 
+/* Moves the winner to the front, and then the entry that best makes up for it where it is slow, as
+ * it is just past a whole wave. Gives how many of the two there are. */
+static int award(const struct trials *trials, struct entry *entries, int count)
+{
+    int places = (int)min64(count, 2);
+    for (struct entry *place = entries; place < entries + places; place++)
+        for (struct entry *e = place + 1; e < entries + count; e++)
+            if (score_of(trials, e, place == entries ? e : entries) <
+                score_of(trials, place, entries)) {
+                struct entry beaten = *place;
+                *place = *e;
+                *e = beaten;
+            }
+    return places;
+}
+
 /* What an engine enters does not depend on the other engines, only whether it does. */
-static void enter(const struct trials *trials, const struct conv_engine *engine,
-                  struct winner *best)
+static int enter(struct trials *trials, const struct conv_engine *engine,
+                 struct entry entries[MOST_ENTRIES])
 {
     struct choices choices;
     open_choices(trials->searches, MOST_ENTRIES, &choices);
-    choices.to_beat = slack * slack * best->lowest;
+    choices.to_beat = slack * slack * trials->lowest;
     list_engine(trials->searches, engine, &choices);
-    if (!choices.count || (best->lowest && choices.best->microseconds > slack * best->lowest))
-        return;
-    if (!best->lowest || choices.best->microseconds < best->lowest)
-        best->lowest = choices.best->microseconds;
+    if (!choices.count || (trials->lowest && choices.best->microseconds > slack * trials->lowest))
+        return 0;
+    if (!trials->lowest || choices.best->microseconds < trials->lowest)
+        trials->lowest = choices.best->microseconds;
     double limit = slack * choices.best->microseconds;
-    for (int i = 0; i < choices.count && choices.best[i].microseconds < limit; i++) {
-        struct pick entry = {engine, choices.best[i]};
-        double score = score_of(trials, &entry);
-        if (!best->pick.engine || score < best->score)
-            *best = (struct winner){entry, score, best->lowest};
-    }
+    int count = 0;
+    for (; count < choices.count && choices.best[count].microseconds < limit; count++)
+        entries[count] = run_trials(trials, (struct pick){engine, choices.best[count]});
+    return count;
 }
 
-static struct pick hold_trials(const struct search *s, const struct rung *rung, struct field field)
+/* Each engine's best two go on to a final. */
+static struct podium hold_trials(const struct search *s, const struct rung *rung,
+                                 struct field field)
 {
     struct trials trials = {0};
     for (int i = 0; i < TRIALS; i++)
         if (rung_problem(s->p, rung, i, &trials.problems[i]))
             trials.searches[trials.count++] = search_for(*s, &trials.problems[i]);
-    struct winner best = {0};
-    for (int i = 0; engine_at(s, i); i++)
+    struct entry entries[MOST_FINALISTS + MOST_ENTRIES] = {0};
+    int count = 0;
+    for (int i = 0; engine_at(s, i); i++) {
+        count = count > MOST_FINALISTS ? award(&trials, entries, count) : count;
         if (is_in_field(field, engine_at(s, i)))
-            enter(&trials, engine_at(s, i), &best);
-    return best.pick;
+            count +=
+                award(&trials, entries + count, enter(&trials, engine_at(s, i), entries + count));
+    }
+    award(&trials, entries, count);
+    return (struct podium){entries[0].pick, entries[1].pick};
 }
 
 /* `rung` is NULL for the problem's own sizes. */
@@ -83,43 +119,47 @@ static uint64_t memo_key(const struct search *s, const struct conv_problem *p,
                       sizeof *s->target);
 }
 
-static struct pick rung_winner(struct search s, const struct rung *rung, struct field field,
+static struct podium podium_of(struct search s, const struct rung *rung, struct field field,
                                uint64_t limit)
 {
     struct conv_problem first;
-    struct pick winner = {0};
+    struct podium podium = {0};
     if (!rung_problem(s.p, rung, 0, &first))
-        return winner;
+        return podium;
     s.workspace_limit = limit;
     uint64_t key = memo_key(&s, &first, rung, field);
-    if (!memo_find(s.memo, key, &winner, sizeof winner)) {
-        winner = hold_trials(&s, rung, field);
-        memo_keep(s.memo, key, &winner, sizeof winner);
+    if (!memo_find(s.memo, key, &podium, sizeof podium)) {
+        podium = hold_trials(&s, rung, field);
+        memo_keep(s.memo, key, &podium, sizeof podium);
     }
-    return winner;
+    return podium;
 }
 
-static struct pick at_own_size(const struct search *s, struct pick winner)
+/* ---- The problem's own sizes ---- */
+
+static struct pick at_own_size(const struct search *s, struct pick pick)
 {
-    return winner.engine ? best_of(s, winner.engine, winner.choice.config, 0) : winner;
+    return pick.engine ? best_of(s, pick.engine, pick.choice.config, 0) : pick;
 }
 
 /* A workspace limit changes the choice only if it rules out the usual winner, and limits that
  * differ a little share theirs. Where that cannot take this size, another engine stands in. */
-static struct pick pick_on_rung(const struct search *s, const struct rung *rung, struct field field)
+static struct podium picks_on_rung(const struct search *s, const struct rung *rung,
+                                   struct field field)
 {
     enum { AS_GOOD_AS_NONE = 40 };
     uint64_t limit = s->workspace_limit ? UINT64_MAX : 0;
-    struct pick winner = rung_winner(*s, rung, field, limit), pick = at_own_size(s, winner);
+    struct podium podium = podium_of(*s, rung, field, limit);
+    struct pick pick = at_own_size(s, podium.winner);
     if (!pick.engine && limit && !(s->workspace_limit >> AS_GOOD_AS_NONE)) {
         limit = UINT64_C(1) << floor_log2(s->workspace_limit);
-        winner = rung_winner(*s, rung, field, limit);
-        pick = at_own_size(s, winner);
+        podium = podium_of(*s, rung, field, limit);
+        pick = at_own_size(s, podium.winner);
     }
-    field.except = winner.engine;
-    return pick.engine || !winner.engine || field.engine
-               ? pick
-               : at_own_size(s, rung_winner(*s, rung, field, limit));
+    field.except = podium.winner.engine;
+    if (!pick.engine && field.except && !field.engine)
+        pick = at_own_size(s, podium_of(*s, rung, field, limit).winner);
+    return (struct podium){pick, at_own_size(s, podium.runner_up)};
 }
 
 /* The search at the problem's own sizes, which a second plan of it need not repeat. */
@@ -134,30 +174,40 @@ static struct pick fitted_pick(const struct search *s, struct field field, doubl
     return pick;
 }
 
+static struct pick better_of(struct pick holder, struct pick rival, double needed_gain)
+{
+    bool wins = rival.engine && (!holder.engine || needed_gain * rival.choice.microseconds <
+                                                       holder.choice.microseconds);
+    return wins ? rival : holder;
+}
+
 struct pick pick_on_ladder(const struct search *s, struct field field)
 {
     struct rung rungs[MAX_RUNGS];
-    struct pick best = {0};
+    struct pick best = {0}, runner_up = {0};
     for (int i = 0, count = rungs_of(s->p, s->target, rungs); i < count; i++) {
-        struct pick pick = pick_on_rung(s, &rungs[i], field);
-        if (pick.engine &&
-            (!best.engine || margin * pick.choice.microseconds < best.choice.microseconds))
-            best = pick;
+        struct podium picks = picks_on_rung(s, &rungs[i], field);
+        best = better_of(best, picks.winner, margin);
+        runner_up = better_of(runner_up, picks.runner_up, 1);
     }
+    if (best.engine)
+        best = better_of(best, runner_up, runner_up_margin);
     if (best.engine && !has_tiny_images(s->p))
         return best;
     struct pick fitted = fitted_pick(s, field, best.choice.microseconds / fitting_margin);
     return fitted.engine ? fitted : best;
 }
 
-void offer_rung_winners(const struct search *s, const struct conv_engine *engine,
-                        struct choices *choices)
+void offer_rung_picks(const struct search *s, const struct conv_engine *engine,
+                      struct choices *choices)
 {
     struct rung rungs[MAX_RUNGS];
-    choices->wanted += MAX_RUNGS;
+    choices->wanted += MAX_RUNG_PICKS;
     for (int i = 0, count = rungs_of(s->p, s->target, rungs); i < count; i++) {
-        struct pick pick = pick_on_rung(s, &rungs[i], (struct field){engine});
-        if (pick.engine)
-            offer(choices, pick.choice.config, MAX_CONFIG_BYTES, pick.choice.microseconds);
+        struct podium podium = picks_on_rung(s, &rungs[i], (struct field){engine});
+        const struct pick picks[] = {podium.winner, podium.runner_up};
+        for (const struct pick *pick = picks; pick < picks + COUNT_OF(picks); pick++)
+            if (pick->engine)
+                offer(choices, pick->choice.config, MAX_CONFIG_BYTES, pick->choice.microseconds);
     }
 }

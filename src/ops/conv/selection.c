@@ -117,11 +117,11 @@ static void rank_engine(const struct search *s, const struct conv_engine *engine
     if (!ranking_admits(ranking, &contender) || (is_settled && engine != settled->engine))
         return;
     struct choices choices;
-    open_choices(s, climbs(s) ? MAX_CHOICES - MAX_RUNGS : ranking_wants(ranking), &choices);
+    open_choices(s, climbs(s) ? MAX_CHOICES - MAX_RUNG_PICKS : ranking_wants(ranking), &choices);
     const char *needs =
         is_settled ? list_settled(s, settled, &choices) : list_engine(s, engine, &choices);
     if (climbs(s) && choices.count)
-        offer_rung_winners(s, engine, &choices);
+        offer_rung_picks(s, engine, &choices);
     choices.count = s->p->batch_invariant && !is_settled ? 0 : choices.count;
     ranking_add(ranking, &contender, &choices, needs);
 }

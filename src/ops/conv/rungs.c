@@ -49,6 +49,8 @@ void coarsen_rows(struct conv_problem *p)
     int bytes = (int)min64(row_alignment(&x), row_alignment(&y));
     p->x.widest_row_access = p->y.widest_row_access =
         bytes == VECTOR_BYTES ? 0 : (int)min64(bytes, WORD_BYTES);
+    if (row_alignment(&x) == VECTOR_BYTES)
+        p->x.widest_row_access = 0;
 }
 
 /* ---- Sizes ---- */

@@ -14,7 +14,8 @@ struct rung {
 };
 
 /* Unless images are tiny, rows are told apart by only three alignments: 16 bytes, 4 bytes, and
- * less. */
+ * less. Input and output share the lower of theirs, but an input of 16 keeps it: a stride often
+ * leaves the output ragged. */
 void coarsen_rows(struct conv_problem *p);
 
 /* Networks halve 224 or 256 pixels, so a short side is rounded up to 7 or 8 times a power of two,

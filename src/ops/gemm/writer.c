@@ -87,7 +87,10 @@ double writer_clocks(const struct writer *writer, const struct wgmma_tile *tile)
                   : writer->drain == DRAIN_CHANNELS ? 2.7 * writer->channel_vector
                   : writer->pixel_vector > 1        ? 18.0
                                                     : 13.0;
-    double trips = has_twin(&writer->epilogue) ? 2 : 1;
+    /* Threads wait as long for the twin of a short chunk as for a whole one. */
+    bool waits = writer->drain == DRAIN_PIXELS;
+    double twin_trips = waits ? (double)BLOCK_ROWS / writer->chunk_rows : 1;
+    double trips = has_twin(&writer->epilogue) ? 1 + twin_trips : 1;
     /* Channels on the columns each take a load of their terms. */
     int loaded = tile->channels_on_rows ? 0 : tile->consumers * tile->blocks * tile->columns;
     return 180.0 + 0.5 * loaded * channel_term_count(&writer->epilogue) +

@@ -171,6 +171,60 @@ static void many_sizes_share_few_run_time_kernels(void **state)
     }
 }
 
+/* Its rows are whole at some widths, and cut into strips at others. */
+static void a_patch_kernel_serves_every_width(void **state)
+{
+    (void)state;
+    ptx_target target = target_of(90);
+    struct census census = {0};
+    int cut = 0, sizes = 0;
+    for (int width = 66; width < 600; width += 38, sizes++) {
+        ptx_conv_desc desc = same_problem(64, 128, ptx_dims2(200, width), 128, 3);
+        desc.dtype = PTX_F16;
+        desc.layout = PTX_NHWC;
+        desc.engine = "patch_wgmma";
+        count_kernels(&census, &desc);
+        ptx_plan *plan;
+        assert_ok(ptx_conv_plan_for(&target, &desc, &plan));
+        cut += !strstr(info_of(plan).config, "strip 0");
+        ptx_plan_destroy(plan);
+    }
+    assert_in_range(cut, 1, sizes - 1);
+    assert_int_equal(census.count, 1);
+}
+
+/* Around these sizes a rung's winner needs a second wave. */
+static void a_shared_kernel_is_never_far_behind_the_best_candidate(void **state)
+{
+    (void)state;
+    ptx_target target = target_of(90);
+    for (int height = 24; height < 40; height++) {
+        ptx_conv_desc desc = same_problem(8, 128, ptx_dims2(height, 34), 128, 3);
+        desc.dtype = PTX_BF16;
+        desc.layout = PTX_NHWC;
+        ptx_candidate best[2];
+        int count;
+        assert_ok(ptx_conv_candidates(&target, &desc, best, sizeof *best, 2, &count));
+        assert_true(best[0].estimate_us < 1.35 * best[1].estimate_us);
+    }
+}
+
+static void an_aligned_input_keeps_its_wide_loads_beside_a_ragged_output(void **state)
+{
+    (void)state;
+    ptx_target target = target_of(90);
+    ptx_conv_desc desc = same_problem(64, 64, ptx_dims2(200, 200), 64, 3);
+    desc.pad_hi = ptx_dims2(0, 0);
+    desc.groups = 64;
+    desc.dtype = PTX_F16;
+    desc.layout = PTX_NCHW;
+    desc.engine = "depthwise_tiled";
+    ptx_plan *plan;
+    assert_ok(ptx_conv_plan_for(&target, &desc, &plan));
+    assert_null(strstr(info_of(plan).config, "vector 1"));
+    ptx_plan_destroy(plan);
+}
+
 enum { CHANGES = 32 };
 
 static ptx_conv_desc change_field(ptx_conv_desc d, int field)
@@ -262,6 +316,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_plan_takes_the_first_candidate),
         cmocka_unit_test(every_problem_plans_within_any_workspace_limit),
         cmocka_unit_test(many_sizes_share_few_run_time_kernels),
+        cmocka_unit_test(a_patch_kernel_serves_every_width),
+        cmocka_unit_test(a_shared_kernel_is_never_far_behind_the_best_candidate),
+        cmocka_unit_test(an_aligned_input_keeps_its_wide_loads_beside_a_ragged_output),
         device_test(after_a_change_of_any_field_equal_names_mean_equal_text),
     };
     return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);

@@ -183,8 +183,7 @@ static int32_t strip_within(const struct conv_problem *p, const struct patch_con
     return (int32_t)round_down(max64(pitch - halo, 0), 2);
 }
 
-/* Strips are arguments, so a kernel takes whichever are best of those that its patch has room for.
- */
+/* Strips are arguments, so a kernel takes the best of those that its patch has room for. */
 static void consider_any_strips(const struct packed_problem *packed, struct patch_config c,
                                 struct choices *choices)
 {
@@ -222,7 +221,7 @@ static void consider_fitted(const struct packed_problem *packed, struct patch_co
         offer(choices, &c, sizeof c, packed->microseconds + microseconds);
 }
 
-/* The most that still leaves the filter a deep ring, or room to stay. */
+/* One for each tile: the most that leaves the filter a deep ring, or room to stay. */
 static int32_t roomiest_pitch(const struct conv_problem *p, struct patch_config c,
                               const ptx_target *target)
 {
@@ -345,9 +344,9 @@ static const char *list_pointwise(const struct conv_problem *p, struct choices *
 static void describe(const void *config, char *text, size_t size)
 {
     const struct patch_config *c = config;
-    snprintf(text, size, "%dch x %dpx, warpgroups %d, strip %d, pitch %d, vector %d, L1 +%d",
+    snprintf(text, size, "%dch x %dpx, warpgroups %d, strip %d, vector %d, L1 +%d",
              tile_rows(&c->tile), tile_columns(&c->tile), c->tile.consumers, c->widest_strip,
-             c->pitch, c->pixel_vector, c->spared_kib);
+             c->pixel_vector, c->spared_kib);
 }
 
 static void append(const struct conv_problem *original, const void *config, struct recipe *recipe)

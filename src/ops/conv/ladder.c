@@ -52,20 +52,25 @@ static double score_of(const struct trials *trials, const struct entry *a, const
     return product;
 }
 
+static void swap_entries(struct entry *a, struct entry *b)
+{
+    struct entry held = *a;
+    *a = *b;
+    *b = held;
+}
+
 /* Moves the winner to the front, and then the entry that best makes up for it where it is slow, as
  * it is just past a whole wave. Gives how many of the two there are. */
 static int award(const struct trials *trials, struct entry *entries, int count)
 {
-    int places = (int)min64(count, 2);
-    for (struct entry *place = entries; place < entries + places; place++)
-        for (struct entry *e = place + 1; e < entries + count; e++)
-            if (score_of(trials, e, place == entries ? e : entries) <
-                score_of(trials, place, entries)) {
-                struct entry beaten = *place;
-                *place = *e;
-                *e = beaten;
-            }
-    return places;
+    struct entry *winner = entries, *runner_up = entries + 1;
+    for (struct entry *e = winner + 1; e < entries + count; e++)
+        if (score_of(trials, e, e) < score_of(trials, winner, winner))
+            swap_entries(e, winner);
+    for (struct entry *e = runner_up + 1; e < entries + count; e++)
+        if (score_of(trials, e, winner) < score_of(trials, runner_up, winner))
+            swap_entries(e, runner_up);
+    return (int)min64(count, 2);
 }
 
 /* What an engine enters does not depend on the other engines, only whether it does. */
@@ -87,7 +92,7 @@ static int enter(struct trials *trials, const struct conv_engine *engine,
     return count;
 }
 
-/* Each engine's best two go on to a final. */
+/* Each engine's best two go on to a final, which is held early if it grows too large. */
 static struct podium hold_trials(const struct search *s, const struct rung *rung,
                                  struct field field)
 {
@@ -142,23 +147,34 @@ static struct pick at_own_size(const struct search *s, struct pick pick)
     return pick.engine ? best_of(s, pick.engine, pick.choice.config, 0) : pick;
 }
 
-/* A workspace limit changes the choice only if it rules out the usual winner, and limits that
- * differ a little share theirs. Where that cannot take this size, another engine stands in. */
+/* The workspace limits that trials are held under: none, and then the search's own, rounded down so
+ * that limits which differ a little share their trials. Gives how many there are. */
+static int limits_to_try(const struct search *s, uint64_t limits[2])
+{
+    enum { AS_GOOD_AS_NONE = 40 };
+    limits[0] = s->workspace_limit ? UINT64_MAX : 0;
+    if (!s->workspace_limit || s->workspace_limit >> AS_GOOD_AS_NONE)
+        return 1;
+    limits[1] = UINT64_C(1) << floor_log2(s->workspace_limit);
+    return 2;
+}
+
+/* A workspace limit changes the choice only if it rules out the usual winner. Where the winner
+ * cannot take this size, another engine stands in. */
 static struct podium picks_on_rung(const struct search *s, const struct rung *rung,
                                    struct field field)
 {
-    enum { AS_GOOD_AS_NONE = 40 };
-    uint64_t limit = s->workspace_limit ? UINT64_MAX : 0;
-    struct podium podium = podium_of(*s, rung, field, limit);
-    struct pick pick = at_own_size(s, podium.winner);
-    if (!pick.engine && limit && !(s->workspace_limit >> AS_GOOD_AS_NONE)) {
-        limit = UINT64_C(1) << floor_log2(s->workspace_limit);
-        podium = podium_of(*s, rung, field, limit);
+    uint64_t limits[2];
+    int count = limits_to_try(s, limits);
+    struct podium podium = {0};
+    struct pick pick = {0};
+    for (int i = 0; i < count && !pick.engine; i++) {
+        podium = podium_of(*s, rung, field, limits[i]);
         pick = at_own_size(s, podium.winner);
     }
     field.except = podium.winner.engine;
     if (!pick.engine && field.except && !field.engine)
-        pick = at_own_size(s, podium_of(*s, rung, field, limit).winner);
+        pick = at_own_size(s, podium_of(*s, rung, field, limits[count - 1]).winner);
     return (struct podium){pick, at_own_size(s, podium.runner_up)};
 }
 
@@ -198,16 +214,23 @@ struct pick pick_on_ladder(const struct search *s, struct field field)
     return fitted.engine ? fitted : best;
 }
 
+static void offer_pick(const struct search *s, struct pick pick, struct choices *choices)
+{
+    pick = at_own_size(s, pick);
+    if (pick.engine)
+        offer(choices, pick.choice.config, MAX_CONFIG_BYTES, pick.choice.microseconds);
+}
+
 void offer_rung_picks(const struct search *s, const struct conv_engine *engine,
                       struct choices *choices)
 {
     struct rung rungs[MAX_RUNGS];
+    uint64_t limits[2];
     choices->wanted += MAX_RUNG_PICKS;
-    for (int i = 0, count = rungs_of(s->p, s->target, rungs); i < count; i++) {
-        struct podium podium = picks_on_rung(s, &rungs[i], (struct field){engine});
-        const struct pick picks[] = {podium.winner, podium.runner_up};
-        for (const struct pick *pick = picks; pick < picks + COUNT_OF(picks); pick++)
-            if (pick->engine)
-                offer(choices, pick->choice.config, MAX_CONFIG_BYTES, pick->choice.microseconds);
-    }
+    for (int i = 0, count = rungs_of(s->p, s->target, rungs); i < count; i++)
+        for (int j = 0, tries = limits_to_try(s, limits); j < tries; j++) {
+            struct podium podium = podium_of(*s, &rungs[i], (struct field){engine}, limits[j]);
+            offer_pick(s, podium.winner, choices);
+            offer_pick(s, podium.runner_up, choices);
+        }
 }

@@ -14,7 +14,7 @@ struct rung {
 };
 
 /* Unless images are tiny, rows are told apart by only three alignments: 16 bytes, 4 bytes, and
- * less. Input and output share the lower of theirs, but an input of 16 keeps it: a stride often
+ * less. Input and output share the lower of theirs, but x keeps 16: a stride often
  * leaves the output ragged. */
 void coarsen_rows(struct conv_problem *p);
 

@@ -44,13 +44,19 @@ static bool prefers_planes(const struct conv_problem *p)
     return can_drain_planes(p) && p->y.extent[AXIS_W] >= (int64_t)8 * PLANE_CHUNK;
 }
 
+/* With one row of taps a patch is as long at any pitch, and strips gain nothing. */
+static bool pitch_matters(const struct conv_problem *p)
+{
+    return p->window.taps[AXIS_H] > 1;
+}
+
 static struct flat_pixels flatten(const struct conv_problem *p, const struct patch_config *c)
 {
     int64_t width = p->y.extent[AXIS_W], lead = lead_of(p, c);
     int64_t unit = c->pixel_vector ? max64(c->pixel_vector, 2) : 1;
     struct flat_pixels flat = {round_up(shared_extent(p, AXIS_W, lead), unit),
                                shared_extent(p, AXIS_H, p->window.pad[AXIS_H]), 1, width,
-                               p->window.taps[AXIS_H] > 1};
+                               pitch_matters(p)};
     if (prefers_planes(p))
         flat.pitch = round_up(flat.pitch, PLANE_CHUNK);
     if (c->widest_strip) {
@@ -153,7 +159,7 @@ static double estimate(const struct conv_problem *p, const struct patch_config *
            overlapped(busy, memory_us(target, conv_bytes_touched(p)));
 }
 
-static int32_t in_whole_chunks(const struct conv_problem *p, const struct wgmma_tile *tile)
+static int32_t chunked_columns(const struct conv_problem *p, const struct wgmma_tile *tile)
 {
     bool needs_chunks = prefers_planes(p) || (tile->planar_columns && tile->abreast);
     return (int32_t)round_up(tile->columns, needs_chunks ? PLANE_CHUNK : 1);
@@ -166,7 +172,7 @@ static double microseconds_of(const struct conv_problem *p, const struct patch_c
     struct flat_pixels flat = flatten(p, c);
     int64_t positions = flat_positions(&flat, &p->y);
     if (positions > 1 << 30 || (c->widest_strip && flat.strips == 1) ||
-        (flat.may_be_cut && flat.pitch > c->pitch))
+        (pitch_matters(p) && flat.pitch > c->pitch))
         return 0;
     struct patch_spec s = lay_out(p, c, target);
     int registers = tile_sums(&c->tile) + (int)max64(writer_registers(&s.writer), 40);
@@ -188,7 +194,7 @@ static void consider_any_strips(const struct packed_problem *packed, struct patc
                                 struct choices *choices)
 {
     const struct conv_problem *p = &packed->p;
-    c.tile.columns = in_whole_chunks(p, &c.tile);
+    c.tile.columns = chunked_columns(p, &c.tile);
     c.widest_strip = 0;
     double lowest = microseconds_of(p, &c, choices->target);
     for (int i = 0; i < COUNT_OF(pitches) && pitches[i] <= c.pitch; i++) {
@@ -212,10 +218,9 @@ static void consider_fitted(const struct packed_problem *packed, struct patch_co
     int64_t positions = flat_positions(&flat, &p->y);
     if (positions > 1 << 30)
         return;
-    if (!choices->only)
-        c.pitch = flat.may_be_cut ? (int32_t)flat.pitch : 0;
+    c.pitch = pitch_matters(p) ? (int32_t)flat.pitch : 0;
     c.tile.columns = columns_for_waves(p, c.tile, positions, choices->target->sm_count);
-    c.tile.columns = in_whole_chunks(p, &c.tile);
+    c.tile.columns = chunked_columns(p, &c.tile);
     double microseconds = microseconds_of(p, &c, choices->target);
     if (microseconds)
         offer(choices, &c, sizeof c, packed->microseconds + microseconds);
@@ -237,12 +242,11 @@ static int32_t roomiest_pitch(const struct conv_problem *p, struct patch_config 
     return pitches[0];
 }
 
-/* With one row of taps the pitch does not matter, and strips gain nothing. */
 static void list_strips(const struct packed_problem *packed, struct patch_config c,
                         struct choices *choices)
 {
     static const int strips[] = {0, 128, 64, 32};
-    bool has_rows = packed->p.window.taps[AXIS_H] > 1;
+    bool has_rows = pitch_matters(&packed->p);
     if (!choices->specialize) {
         c.pitch = has_rows ? roomiest_pitch(&packed->p, c, choices->target) : 0;
         consider_any_strips(packed, c, choices);
@@ -314,7 +318,7 @@ static const char *list(const struct conv_problem *original, struct choices *cho
     if (only) {
         int widest = widest_pixel_vector(&packed.p);
         if (only->pixel_vector <= widest && !only->pixel_vector == !widest)
-            (choices->specialize ? consider_fitted : consider_any_strips)(&packed, *only, choices);
+            consider_any_strips(&packed, *only, choices);
         return NULL;
     }
     /* With channels last, the im2col kernel's narrow tiles serve in place of the last two. */

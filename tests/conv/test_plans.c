@@ -89,6 +89,19 @@ static void equal_targets_give_equal_plans(void **state)
     }
 }
 
+static void assert_first_candidate_is_taken(const ptx_target *target, ptx_conv_desc desc)
+{
+    ptx_candidate best;
+    ptx_plan *chosen, *forced;
+    int count;
+    assert_ok(ptx_conv_candidates(target, &desc, &best, sizeof best, 1, &count));
+    assert_ok(ptx_conv_plan_for(target, &desc, &chosen));
+    desc.engine = best.engine;
+    desc.config = best.config;
+    assert_ok(ptx_conv_plan_for(target, &desc, &forced));
+    assert_same_plans(chosen, forced);
+}
+
 static void a_plan_takes_the_first_candidate(void **state)
 {
     (void)state;
@@ -97,17 +110,21 @@ static void a_plan_takes_the_first_candidate(void **state)
         ptx_target target = target_of((int)PICK(&dice, 75, 80, 90, 90));
         ptx_conv_pass pass = (ptx_conv_pass)PICK(&dice, PTX_CONV_FORWARD, PTX_CONV_FORWARD,
                                                  PTX_CONV_DATA_GRADIENT, PTX_CONV_WEIGHT_GRADIENT);
-        ptx_conv_desc desc = draw_for_pass(&dice, 8, pass);
-        ptx_candidate best;
-        ptx_plan *chosen, *forced;
-        int count;
-        assert_ok(ptx_conv_candidates(&target, &desc, &best, sizeof best, 1, &count));
-        assert_ok(ptx_conv_plan_for(&target, &desc, &chosen));
-        desc.engine = best.engine;
-        desc.config = best.config;
-        assert_ok(ptx_conv_plan_for(&target, &desc, &forced));
-        assert_same_plans(chosen, forced);
+        assert_first_candidate_is_taken(&target, draw_for_pass(&dice, 8, pass));
     }
+}
+
+/* The limit rules out the winner of all engines, but not the chosen engine's own. */
+static void a_plan_takes_the_first_candidate_under_a_workspace_limit(void **state)
+{
+    (void)state;
+    ptx_target target = target_of(90);
+    ptx_conv_desc desc = same_problem(3, 256, ptx_dims2(21, 248), 128, 7);
+    desc.dtype = PTX_BF16;
+    desc.layout = PTX_NCHW;
+    desc.pass = PTX_CONV_WEIGHT_GRADIENT;
+    desc.workspace_limit = 3000000;
+    assert_first_candidate_is_taken(&target, desc);
 }
 
 static void every_problem_plans_within_any_workspace_limit(void **state)
@@ -314,6 +331,7 @@ int main(int argc, char **argv)
         device_test(a_plan_for_the_handles_target_is_the_handles_plan),
         cmocka_unit_test(equal_targets_give_equal_plans),
         cmocka_unit_test(a_plan_takes_the_first_candidate),
+        cmocka_unit_test(a_plan_takes_the_first_candidate_under_a_workspace_limit),
         cmocka_unit_test(every_problem_plans_within_any_workspace_limit),
         cmocka_unit_test(many_sizes_share_few_run_time_kernels),
         cmocka_unit_test(a_patch_kernel_serves_every_width),

@@ -14,8 +14,8 @@ struct rung {
 };
 
 /* Unless images are tiny, rows are told apart by only three alignments: 16 bytes, 4 bytes, and
- * less. Input and output share the lower of theirs, but x keeps 16: a stride often
- * leaves the output ragged. */
+ * less. x and y share the lower of theirs, except that x keeps 16 bytes, since a stride often
+ * leaves y ragged. */
 void coarsen_rows(struct conv_problem *p);
 
 /* Networks halve 224 or 256 pixels, so a short side is rounded up to 7 or 8 times a power of two,

@@ -6,7 +6,8 @@ import copy
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ import ptxgen.torch
 from ptxgen.torch import accelerate
 
 PHOTOGRAPH = Path(__file__).resolve().parents[1] / "examples/cat.jpg"
-STEPS, BATCH, CLASSES = 50, 32, 10
+STEPS, BATCH, SIDE, CLASSES, RUNS = 50, 32, 128, 10, 8
 CALLS, ROUNDS = 100, 15
 
 
@@ -80,11 +81,11 @@ def fine_tune(model: nn.Module, images: Tensor, labels: Tensor, autocast: bool) 
     return Training(torch.stack(losses), filters_of(model) - before)
 
 
-def same_loss_curve(pretrained: nn.Module, autocast: bool) -> bool:
-    """Learns noisy copies of a pattern for each class. Stock PyTorch in the other memory format
-    shows how far rounding alone takes two runs apart."""
+def train_three_ways(pretrained: nn.Module, autocast: bool) -> list[Training]:
+    """Learns noisy copies of a pattern for each class: with stock PyTorch, with it in the other
+    memory format, which shows how far rounding alone takes two runs apart, and with ptxgen."""
     labels = torch.randint(CLASSES, (STEPS, BATCH), device="cuda")
-    patterns = F.interpolate(torch.randn(CLASSES, 3, 8, 8, device="cuda"), 128, mode="bilinear")
+    patterns = F.interpolate(torch.randn(CLASSES, 3, 8, 8, device="cuda"), SIDE, mode="bilinear")
     images = patterns[labels] + 0.3 * torch.randn_like(patterns[labels])
     start = copy.deepcopy(pretrained).train()
     start.fc = nn.Linear(512, CLASSES, device="cuda")
@@ -92,7 +93,11 @@ def same_loss_curve(pretrained: nn.Module, autocast: bool) -> bool:
     models[1].to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     with torch.autocast("cuda", torch.bfloat16, enabled=autocast):
         accelerate(models[2], images[0])
-    stock, control, ours = (fine_tune(model, images, labels, autocast) for model in models)
+    return [fine_tune(model, images, labels, autocast) for model in models]
+
+
+def same_loss_curve(pretrained: nn.Module, autocast: bool) -> bool:
+    stock, control, ours = train_three_ways(pretrained, autocast)
     for name, run in (("stock, channels last", control), ("ptxgen", ours)):
         gap, drift = stock.distance(run)
         print(
@@ -101,6 +106,52 @@ def same_loss_curve(pretrained: nn.Module, autocast: bool) -> bool:
         )
     gap, drift = stock.distance(ours)
     return gap <= 0.01 and drift <= 2 * stock.distance(control)[1]
+
+
+def mean_of(runs: Sequence[Training]) -> Training:
+    return Training(*(torch.stack(field).mean(0) for field in zip(*runs, strict=True)))
+
+
+def same_mean_loss_curve(pretrained: nn.Module) -> bool:
+    """Training magnifies bf16's rounding. A mean of runs has less of that, and keeps any bias."""
+    stock, control, ours = zip(
+        *(train_three_ways(pretrained, autocast=True) for _ in range(RUNS)), strict=True
+    )
+    for name, runs in (("stock, channels last", control), ("ptxgen", ours)):
+        gaps = (f"{a.distance(b)[0]:.2%}" for a, b in zip(stock, runs, strict=True))
+        gap = mean_of(stock).distance(mean_of(runs))[0]
+        print(f"autocast, {name}: within", *gaps, f"of stock; the mean curve within {gap:.2%}")
+    return mean_of(stock).distance(mean_of(ours))[0] <= 0.005
+
+
+def three_passes(layer: nn.Conv2d, x: Tensor, dy: Tensor) -> list[Tensor]:
+    x = x.to(layer.weight.dtype).requires_grad_()
+    y = layer(x)
+    return [y.detach(), *torch.autograd.grad(y, (x, layer.weight), dy.to(y.dtype))]
+
+
+def error_ratios(layer: nn.Conv2d, x: Tensor) -> list[float]:
+    """ptxgen's error against float64 over stock PyTorch's, in the output and both gradients."""
+    dy = torch.randn_like(layer(x))
+    routed = accelerate(copy.deepcopy(layer), x.detach().requires_grad_())
+    layers = (routed, layer, copy.deepcopy(layer).double())
+    results = zip(*(three_passes(each, x.detach(), dy) for each in layers), strict=True)
+    return [float((ours - exact).norm() / (stock - exact).norm()) for ours, stock, exact in results]
+
+
+def as_accurate_in_bf16(pretrained: nn.Module, images: Tensor) -> bool:
+    """Holds each convolution to float64, on the inputs that it meets in the model."""
+    model = copy.deepcopy(pretrained).train().bfloat16()
+    inputs: dict[nn.Conv2d, Tensor] = {}
+    with ExitStack() as hooks, torch.no_grad():
+        for layer in model.modules():
+            if isinstance(layer, nn.Conv2d):
+                hook = layer.register_forward_pre_hook(lambda own, x: inputs.update({own: x[0]}))
+                hooks.enter_context(hook)
+        model(images.bfloat16())
+    worst = float(torch.tensor([error_ratios(layer, x) for layer, x in inputs.items()]).max())
+    print(f"bf16, {len(inputs)} layers: ptxgen's error is at most {worst:.3f} times stock's")
+    return worst <= 1.01
 
 
 def host_microseconds(*calls: Callable[[], object]) -> list[float]:
@@ -156,6 +207,10 @@ def main() -> int:
         "the top five": same_top_five(model),
         "the loss curve in f32": same_loss_curve(model, autocast=False),
         "the loss curve under autocast": same_loss_curve(model, autocast=True),
+        "the mean loss curve under autocast": same_mean_loss_curve(model),
+        "each layer's passes in bf16": as_accurate_in_bf16(
+            model, torch.randn(BATCH, 3, SIDE, SIDE, device="cuda")
+        ),
         "host time": no_more_host_time(),
     }
     for name, passed in verdicts.items():

@@ -15,6 +15,9 @@
 /* A near tie goes to the direct engines, which need no workspace. */
 static const double workspace_margin = 1.05;
 
+/* With channels last, a round trip takes 1.5 to 2 times as long as its passes add up to. */
+static const double channels_last_slowdown = 1.7;
+
 /* ---- The kernels ---- */
 
 static ptx_val chunk_channel(const struct tile_kernel *k, const struct butterfly *f)
@@ -173,10 +176,12 @@ static void consider(void *user, const struct transform *shape)
         return;
     struct tile_job filter = filter_job(p, &c), round_trip = round_trip_job(p, &c);
     double chunks = (double)chunk_count(p, &c);
+    bool is_strided = view_has_channels_last(&p->x) && p->x.extent[AXIS_C] > 1;
+    double slowdown = is_strided ? channels_last_slowdown : 1;
     if (is_wanted(search->choices,
                   chunks * (LAUNCH_US + job_floor_us(p, shape, &round_trip, target))))
         offer(search->choices, &c, sizeof c,
-              workspace_margin * chunks *
+              workspace_margin * slowdown * chunks *
                   (fit_blocks(p, shape, &filter, target).microseconds +
                    fit_blocks(p, shape, &round_trip, target).microseconds));
 }

@@ -242,6 +242,19 @@ static void an_aligned_input_keeps_its_wide_loads_beside_a_ragged_output(void **
     ptx_plan_destroy(plan);
 }
 
+/* Odd rows start at every phase of a vector, and the stores of a shared kernel follow it. */
+static void shared_kernels_store_odd_signals_at_any_phase(void **state)
+{
+    for (int length = 1101; length < 1133; length += 2) {
+        ptx_conv_desc desc = same_problem(2, 2, ptx_dims1(length), 10, 3);
+        desc.dtype = PTX_F16;
+        desc.layout = PTX_NCHW;
+        desc.engine = length < 1117 ? "thin_gather" : "thin_matrix";
+        if (count_candidates(ptx_handle_target(*state), &desc))
+            assert_right(*state, &desc, CHECK_SMALL_INTEGERS);
+    }
+}
+
 enum { CHANGES = 32 };
 
 static ptx_conv_desc change_field(ptx_conv_desc d, int field)
@@ -337,6 +350,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_patch_kernel_serves_every_width),
         cmocka_unit_test(a_shared_kernel_is_never_far_behind_the_best_candidate),
         cmocka_unit_test(an_aligned_input_keeps_its_wide_loads_beside_a_ragged_output),
+        device_test(shared_kernels_store_odd_signals_at_any_phase),
         device_test(after_a_change_of_any_field_equal_names_mean_equal_text),
     };
     return run_shard(tests, COUNT_OF(tests), argc > 1 ? argv[1] : NULL);

@@ -12,7 +12,7 @@ static const int inner_first[AXES] = {AXIS_W, AXIS_H, AXIS_D, AXIS_N, AXIS_C};
 
 bool ragged_suits(const struct view *view, int width)
 {
-    return !view->widest_row_access && ptx_type_size(view->type) == 2 &&
+    return (!view->widest_row_access || view->rank == 1) && ptx_type_size(view->type) == 2 &&
            view->alignment >= 2 * VECTOR && view->stride[AXIS_W] == 1 &&
            view_vector(view, AXIS_W) == 1 && width >= SHORTEST_ROW;
 }

@@ -10,7 +10,8 @@
 #include "ops/stage/box.h"
 
 /* Whether a box with rows of this width is better stored this way than in the tensor's vectors.
- * Its pitches follow the tensor's strides, so never where many sizes are to share a kernel. */
+ * Its pitches follow the tensor's strides, so where many sizes are to share a kernel, only in 1D,
+ * which has few of them. */
 bool ragged_suits(const struct view *view, int width);
 
 /* A planar box, whose last channel leaves room for the shift. */

@@ -5,7 +5,7 @@
 
 /* How many times as fast a pick must be to earn another kernel: a rung's winner beside a more
  * general one, a runner-up beside every winner, and a config of the problem's own beside both. */
-static const double margin = 1.05, runner_up_margin = 1.15, fitting_margin = 1.03;
+static const double margin = 1.05, runner_up_margin = 1.125, fitting_margin = 1.03;
 
 /* ---- A rung's trials ---- */
 

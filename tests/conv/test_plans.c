@@ -245,13 +245,14 @@ static void an_aligned_input_keeps_its_wide_loads_beside_a_ragged_output(void **
 /* Odd rows start at every phase of a vector, and the stores of a shared kernel follow it. */
 static void shared_kernels_store_odd_signals_at_any_phase(void **state)
 {
+    if (ptx_handle_target(*state)->sm < 80)
+        skip();
     for (int length = 1101; length < 1133; length += 2) {
         ptx_conv_desc desc = same_problem(2, 2, ptx_dims1(length), 10, 3);
         desc.dtype = PTX_F16;
         desc.layout = PTX_NCHW;
         desc.engine = length < 1117 ? "thin_gather" : "thin_matrix";
-        if (count_candidates(ptx_handle_target(*state), &desc))
-            assert_right(*state, &desc, CHECK_SMALL_INTEGERS);
+        assert_right(*state, &desc, CHECK_SMALL_INTEGERS);
     }
 }
 

@@ -10,6 +10,9 @@
 /* The tensors and the workspace each have two guards. */
 enum { GUARDED_BUFFERS = CHECK_ROLES + 1, GUARD_PAIR_BYTES = 2 * CHECK_GUARD_BYTES };
 
+static const char *const buffer_names[GUARDED_BUFFERS] = {
+    "x", "w", "the bias", "the scale", "the residual", "extra[0]", "y", "the workspace"};
+
 /* A sum of many periods of the data would overflow f16, so its weights are smaller. */
 static double scale_of(const struct check_problem *problem, int role)
 {
@@ -27,10 +30,12 @@ static ptx_status create_tensors(struct check_fixture *fixture, const struct che
         if (shape->type == PTX_NO_TYPE)
             continue;
         CHECK_TRY(check_tensor_create(tensor, fixture->handle, shape, fixture->guarded));
-        if (role != CHECK_Y)
-            CHECK_TRY(check_tensor_fill(tensor,
-                                        check_pattern_get(options, role, shape->type, tensor->span,
-                                                          scale_of(problem, role))));
+        if (role == CHECK_Y)
+            continue;
+        double scale = scale_of(problem, role);
+        CHECK_TRY(check_tensor_fill(
+            tensor, check_pattern_get(options, role, shape->type, tensor->span, scale)));
+        CHECK_TRY(check_tensor_hash(tensor, &fixture->input_hashes[role]));
     }
     return check_buffer_create(&fixture->guard_copies, fixture->handle,
                                (size_t)GUARDED_BUFFERS * GUARD_PAIR_BYTES, 0, false);
@@ -115,8 +120,6 @@ static void inspect_guard_pair(const unsigned char *pair, const char *name,
 static ptx_status inspect_guards(const struct check_fixture *fixture,
                                  const struct check_buffer *workspace, struct check_result *result)
 {
-    static const char *const names[GUARDED_BUFFERS] = {
-        "x", "w", "the bias", "the scale", "the residual", "extra[0]", "y", "the workspace"};
     const struct check_buffer *copies = &fixture->guard_copies;
     CHECK_TRY(check_buffer_poison(copies));
     for (size_t i = 0; i < GUARDED_BUFFERS; i++) {
@@ -128,7 +131,20 @@ static ptx_status inspect_guards(const struct check_fixture *fixture,
     unsigned char pairs[GUARDED_BUFFERS][GUARD_PAIR_BYTES];
     CHECK_TRY(ptx_device_download(fixture->handle, pairs, copies->data, sizeof pairs, NULL));
     for (int i = 0; i < GUARDED_BUFFERS; i++)
-        inspect_guard_pair(pairs[i], names[i], result);
+        inspect_guard_pair(pairs[i], buffer_names[i], result);
+    return PTX_OK;
+}
+
+/* Nothing is restored, so once this fails it does for every later run with the fixture. */
+static ptx_status inspect_inputs(const struct check_fixture *fixture, struct check_result *result)
+{
+    for (int role = 0; role < CHECK_Y; role++) {
+        uint64_t hash;
+        CHECK_TRY(check_tensor_hash(&fixture->tensors[role], &hash));
+        if (hash != fixture->input_hashes[role])
+            check_fail(result, "%s is an input, but this run or an earlier one wrote to it",
+                       buffer_names[role]);
+    }
     return PTX_OK;
 }
 
@@ -157,6 +173,7 @@ static ptx_status run_and_inspect(struct check_fixture *fixture,
     CHECK_TRY(subject->run(subject->user, &buffers));
     if (fixture->guarded)
         CHECK_TRY(inspect_guards(fixture, workspace, result));
+    CHECK_TRY(inspect_inputs(fixture, result));
     CHECK_TRY(check_output_read(fixture, result));
     check_reference_compare(fixture, fixture->is_exact && !subject->transforms, result);
     return PTX_OK;

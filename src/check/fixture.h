@@ -45,6 +45,7 @@ struct check_fixture {
     bool guarded, in_place;
     bool is_exact; /* unless the subject transforms */
     struct check_tensor tensors[CHECK_ROLES];
+    uint64_t input_hashes[CHECK_Y]; /* as they were filled */
     struct check_sample *samples;
     int64_t sample_count;
     struct check_buffer guard_copies;

@@ -8,34 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HASH_LANES = 4, HASH_BLOCK_BYTES = HASH_LANES * sizeof(uint64_t) };
-
 struct window {
     const struct check_tensor *y;
     size_t element_size;
     bool has_gaps;
-    unsigned char *bytes; /* with room to round up to a block of the hash */
+    unsigned char *bytes;
     int64_t first, count;
     struct check_result *result;
 };
-
-/* Independent lanes keep the multiplier busy. */
-static uint64_t hash_window(const struct window *window, uint64_t hash)
-{
-    size_t size = window->count * window->element_size;
-    memset(window->bytes + size, 0, HASH_BLOCK_BYTES);
-    uint64_t lanes[HASH_LANES] = {0};
-    for (size_t at = 0; at < size; at += HASH_BLOCK_BYTES) {
-        for (int i = 0; i < HASH_LANES; i++) {
-            uint64_t word;
-            memcpy(&word, window->bytes + at + i * sizeof word, sizeof word);
-            lanes[i] = (lanes[i] ^ lanes[i] >> 29 ^ word) * 0xff51afd7ed558ccd;
-        }
-    }
-    for (int i = 0; i < HASH_LANES; i++)
-        hash = check_random(hash, lanes[i]);
-    return hash;
-}
 
 static void collect_samples(const struct window *window, struct check_fixture *fixture)
 {
@@ -88,7 +68,7 @@ static ptx_status read_window(struct window *window, struct check_fixture *fixtu
     CHECK_TRY(ptx_device_download(fixture->handle, window->bytes,
                                   window->y->buffer.data + window->first * size,
                                   window->count * size, NULL));
-    window->result->hash = hash_window(window, window->result->hash);
+    window->result->hash = check_hash(window->result->hash, window->bytes, window->count * size);
     collect_samples(window, fixture);
     check_tensor_visit(window->y, window->first, window->first + window->count, scan_run, window);
     if (window->has_gaps)
@@ -101,8 +81,7 @@ ptx_status check_output_read(struct check_fixture *fixture, struct check_result 
     const struct check_tensor *y = &fixture->tensors[CHECK_Y];
     struct window window = {y, ptx_type_size(y->shape.type), check_tensor_has_gaps(y),
                             .result = result};
-    window.bytes =
-        check_resize(NULL, check_tensor_window(y, 0) * window.element_size + HASH_BLOCK_BYTES);
+    window.bytes = check_resize(NULL, check_tensor_window(y, 0) * window.element_size);
     ptx_status status = PTX_OK;
     for (; window.first < y->span && status == PTX_OK; window.first += window.count) {
         window.count = check_tensor_window(y, window.first);

@@ -43,6 +43,31 @@ uint64_t check_random(uint64_t seed, uint64_t index)
     return bits ^ bits >> 31;
 }
 
+enum { HASH_LANES = 4, HASH_BLOCK_BYTES = HASH_LANES * sizeof(uint64_t) };
+
+/* Independent lanes keep the multiplier busy. */
+static void hash_block(uint64_t lanes[HASH_LANES], const unsigned char *block)
+{
+    for (int i = 0; i < HASH_LANES; i++) {
+        uint64_t word;
+        memcpy(&word, block + i * sizeof word, sizeof word);
+        lanes[i] = (lanes[i] ^ lanes[i] >> 29 ^ word) * 0xff51afd7ed558ccd;
+    }
+}
+
+uint64_t check_hash(uint64_t hash, const unsigned char *bytes, size_t size)
+{
+    uint64_t lanes[HASH_LANES] = {0};
+    for (; size >= HASH_BLOCK_BYTES; size -= HASH_BLOCK_BYTES, bytes += HASH_BLOCK_BYTES)
+        hash_block(lanes, bytes);
+    unsigned char rest[HASH_BLOCK_BYTES] = {0};
+    if (size)
+        hash_block(lanes, memcpy(rest, bytes, size));
+    for (int i = 0; i < HASH_LANES; i++)
+        hash = check_random(hash, lanes[i]);
+    return hash;
+}
+
 /* The Box-Muller transform of the two halves. */
 static double normal(uint64_t bits)
 {

@@ -29,4 +29,7 @@ const struct check_pattern *check_pattern_get(const struct check_options *option
 /* Number `index` of the random sequence that `seed` names. */
 uint64_t check_random(uint64_t seed, uint64_t index);
 
+/* Folds more bytes into a hash. */
+uint64_t check_hash(uint64_t hash, const unsigned char *bytes, size_t size);
+
 #endif

@@ -234,3 +234,19 @@ ptx_status check_tensor_fill(struct check_tensor *tensor, const struct check_pat
     return check_tensor_has_gaps(tensor) ? fill_with_gaps(tensor, pattern)
                                          : fill_solid(tensor, pattern);
 }
+
+ptx_status check_tensor_hash(const struct check_tensor *tensor, uint64_t *hash)
+{
+    const struct check_buffer *buffer = &tensor->buffer;
+    unsigned char *window = check_resize(NULL, MIN(buffer->bytes, CHECK_WINDOW_BYTES));
+    ptx_status status = PTX_OK;
+    *hash = 0;
+    for (size_t at = 0; at < buffer->bytes && status == PTX_OK; at += CHECK_WINDOW_BYTES) {
+        size_t size = MIN(buffer->bytes - at, CHECK_WINDOW_BYTES);
+        status = ptx_device_download(buffer->handle, window, buffer->data + at, size, NULL);
+        if (status == PTX_OK)
+            *hash = check_hash(*hash, window, size);
+    }
+    free(window);
+    return status;
+}

@@ -40,6 +40,9 @@ ptx_status check_tensor_create(struct check_tensor *tensor, ptx_handle *handle,
 /* Gives each element the pattern's value at its place. Gaps keep their poison. */
 ptx_status check_tensor_fill(struct check_tensor *tensor, const struct check_pattern *pattern);
 
+/* Of every place, gaps included, as the device holds it now. */
+ptx_status check_tensor_hash(const struct check_tensor *tensor, uint64_t *hash);
+
 /* The device address of the element at index zero; NULL if there is no tensor. */
 char *check_tensor_pointer(const struct check_tensor *tensor);
 

@@ -10,7 +10,7 @@
 /* The output is 2 x 4 x 9 x 10 floats. */
 enum { ROW = 10, PLANE = 9 * ROW, IMAGE = 4 * PLANE, OUTPUTS = 2 * IMAGE, WORKSPACE_BYTES = 512 };
 
-enum buffer { Y, X, WORKSPACE };
+enum buffer { Y, X, W, WORKSPACE };
 
 /* Replaces `count` floats with `scale` times their value plus `add`, or with `add` alone. */
 struct damage {
@@ -44,7 +44,7 @@ static ptx_status run_then_damage(const void *user, const ptx_buffers *buffers)
     const struct trial *trial = user;
     const struct damage *damage = &trial->damage;
     assert_ok(ptx_plan_run(trial->plan, buffers, NULL));
-    const void *bases[] = {buffers->y, buffers->x, buffers->workspace};
+    const void *bases[] = {buffers->y, buffers->x, buffers->w, buffers->workspace};
     float *target = (float *)bases[damage->buffer] + damage->at;
     float values[OUTPUTS];
     size_t bytes = damage->count * sizeof(float);
@@ -144,6 +144,15 @@ static void a_write_to_any_guard_is_caught(void **state)
     expect_fault(trial, (struct damage){X, -100, 1}, "400 bytes before x");
     expect_fault(trial, (struct damage){WORKSPACE, WORKSPACE_BYTES / 4 + 2, 1},
                  "8 bytes past the end of the workspace");
+}
+
+static void a_write_to_an_input_is_caught(void **state)
+{
+    struct trial trial = small_trial(state);
+    expect_fault(trial, (struct damage){X, 0, 1, .scale = -1}, "x is an input");
+    expect_fault(trial, (struct damage){W, 4 * 3 * 3 * 3 - 1, 1}, "w is an input");
+    trial.desc.x_strides = (ptx_strides){4, {5000000, 400, 30, 1}};
+    expect_fault(trial, (struct damage){X, 4000000, 1}, "x is an input");
 }
 
 static void a_write_to_a_gap_is_caught(void **state)
@@ -250,6 +259,7 @@ int main(void)
         cmocka_unit_test(a_single_output_is_still_judged),
         cmocka_unit_test(an_unwritten_or_infinite_output_is_named),
         cmocka_unit_test(a_write_to_any_guard_is_caught),
+        cmocka_unit_test(a_write_to_an_input_is_caught),
         cmocka_unit_test(a_write_to_a_gap_is_caught),
         cmocka_unit_test(coordinates_follow_negative_strides),
         cmocka_unit_test(sampling_keeps_the_last_corner_and_the_whole_scan),

@@ -124,6 +124,23 @@ def test_a_broadcast_gradient_a_strided_bias_and_a_negated_view_are_taken():
     assert_close(*(torch.autograd.grad(y.sum(), x)[0] for y in (got, want)))
 
 
+def assert_shaped_as_pytorch(name, tensors, options):
+    tensors = [tensor.detach().to("meta").requires_grad_() for tensor in tensors]
+    got, want = getattr(P, name)(*tensors, **options), getattr(F, name)(*tensors, **options)
+    assert (got.device, got.shape, got.dtype) == (want.device, want.shape, want.dtype)
+    gradients = torch.autograd.grad(got.sum(), tensors)
+    assert [each.shape for each in gradients] == [each.shape for each in tensors]
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_meta_tensors_give_shapes():
+    for name, x_shape, w_shape, options in CONVS:
+        tensors = conv_tensors(name, x_shape, w_shape, options, torch.float32)
+        assert_shaped_as_pytorch(name, tensors, options)
+    for shape, options in RESIZES:
+        assert_shaped_as_pytorch("interpolate", [randn(*shape)], options)
+
+
 def test_an_empty_batch_has_a_zero_weight_gradient():
     w, bias = randn(3, 2, 2, grad=True), randn(3, grad=True)
     P.conv1d(randn(0, 2, 5, grad=True), w, bias).sum().backward()
@@ -179,6 +196,7 @@ MISTAKES = [
     (TypeError, "input has the type uint8", lambda x, w: P.interpolate(x.byte(), 3)),
     (ValueError, "it must have 3 axes", lambda x, w: P.conv1d(x, w)),
     (ValueError, "input has 4 channels", lambda x, w: P.conv_transpose2d(x, w)),
+    (RuntimeError, "meta", lambda x, w: P.conv2d(x, w.to("meta"))),
     (ValueError, "padding is 'full'", lambda x, w: P.conv2d(x, w, padding="full")),
     (ValueError, "padding is (1, -1)", lambda x, w: P.conv2d(x, w, padding=(1, -1))),
     (ValueError, "exactly one of size", lambda x, w: P.interpolate(x)),

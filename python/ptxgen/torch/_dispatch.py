@@ -24,10 +24,10 @@ PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 DTYPES = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 
 
-def is_direct(*tensors: Tensor | None) -> bool:
-    if is_compiling():
+def is_direct(x: Tensor, *others: Tensor | None) -> bool:
+    if is_compiling() or x.is_meta:
         return False
-    for tensor in tensors:
+    for tensor in (x, *others):
         if tensor is not None and (type(tensor) not in PLAIN_TYPES or tensor.is_neg()):
             return False
     return not (_len_torch_dispatch_stack() or _is_tracing())

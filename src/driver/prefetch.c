@@ -2,17 +2,13 @@
  * is left, so that no slow compile starts last. They live as long as one prefetch. */
 #include "driver/prefetch.h"
 
-#include "base/util.h"
 #include "driver/handle.h"
+#include "driver/workers.h"
 
 #include <ptxgen/builder.h>
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-
-enum { MOST_WORKERS = 64, NICENESS = 10 };
 
 struct job {
     struct source source;
@@ -26,8 +22,8 @@ struct prefetch {
     ptx_handle *handle;
     pthread_mutex_t lock; /* over the jobs' stages, and `is_ending` */
     bool is_ending;
-    int worker_count, job_count;
-    pthread_t workers[MOST_WORKERS];
+    struct workers workers;
+    int job_count;
     struct job jobs[];
 };
 
@@ -78,11 +74,9 @@ static struct job *most_urgent(struct prefetch *prefetch)
     return longest;
 }
 
-static void *work(void *user)
+static void work(void *user)
 {
     struct prefetch *prefetch = user;
-    /* On Linux this is the one thread's priority. Threads that launch then get a core at once. */
-    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
     pthread_mutex_lock(&prefetch->lock);
     for (struct job *job; !prefetch->is_ending && (job = most_urgent(prefetch));) {
         bool is_written = job->stage == WRITTEN;
@@ -96,21 +90,14 @@ static void *work(void *user)
         job->stage = is_written ? TAKEN : WRITTEN;
     }
     pthread_mutex_unlock(&prefetch->lock);
-    return NULL;
-}
-
-static int usable_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : MOST_WORKERS;
 }
 
 void prefetch_start(struct prefetch *prefetch)
 {
-    int64_t wanted = prefetch ? min64(prefetch->job_count, min64(usable_cores(), MOST_WORKERS)) : 0;
-    for (int i = 0; i < wanted; i++)
-        if (pthread_create(&prefetch->workers[prefetch->worker_count], NULL, work, prefetch) == 0)
-            prefetch->worker_count++;
+    if (!prefetch)
+        return;
+    prefetch->workers = (struct workers){work, prefetch};
+    workers_start(&prefetch->workers, prefetch->job_count);
 }
 
 void prefetch_end(struct prefetch *prefetch)
@@ -120,8 +107,7 @@ void prefetch_end(struct prefetch *prefetch)
     pthread_mutex_lock(&prefetch->lock);
     prefetch->is_ending = true;
     pthread_mutex_unlock(&prefetch->lock);
-    for (int i = 0; i < prefetch->worker_count; i++)
-        pthread_join(prefetch->workers[i], NULL);
+    workers_join(&prefetch->workers);
     for (int i = 0; i < prefetch->job_count; i++) {
         ptx_kernel_release(prefetch->jobs[i].kernel);
         free(prefetch->jobs[i].text);

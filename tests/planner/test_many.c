@@ -59,6 +59,28 @@ static void every_plan_is_right_and_each_kernel_compiles_once(void **state)
     check_and_destroy(&net);
 }
 
+static void the_plans_are_those_that_single_calls_make(void **state)
+{
+    struct network net;
+    describe(&net, *state);
+    for (int i = 0; i < LAYERS; i++) {
+        net.layers[i] =
+            same_problem(2, 8 << i % DISTINCT, ptx_dims2(9 * i + 5, 40), 16, 1 + i % 2 * 2);
+        net.layers[i].dtype = PTX_F16;
+        net.layers[i].flags = i == 0 ? PTX_CONV_SPECIALIZE : 0;
+    }
+    assert_ok(plan_all(&net, NULL));
+    for (int i = 0; i < LAYERS; i++) {
+        ptx_plan *alone;
+        assert_ok(ptx_conv_plan_for(ptx_handle_target(*state), net.descs[i], &alone));
+        assert_string_equal(kernel_of(net.plans[i], 0).name, kernel_of(alone, 0).name);
+        assert_string_equal(kernel_of(net.plans[i], 0).arguments, kernel_of(alone, 0).arguments);
+        assert_string_equal(info_of(net.plans[i]).reason, info_of(alone).reason);
+        ptx_plan_destroy(alone);
+        ptx_plan_destroy(net.plans[i]);
+    }
+}
+
 static void without_room_for_plans_it_fills_the_cache(void **state)
 {
     struct network net;
@@ -83,11 +105,11 @@ static void a_cache_with_no_room_costs_no_second_compile(void **state)
     ptx_handle_destroy(net.handle);
 }
 
-static void a_failure_names_its_problem_and_leaves_no_plan(void **state)
+static void the_first_failure_names_its_problem_and_leaves_no_plan(void **state)
 {
     struct network net;
     describe(&net, *state);
-    net.layers[4].groups = 3;
+    net.layers[4].groups = net.layers[5].groups = 7;
     for (ptx_tune tune = PTX_TUNE_NONE; tune <= PTX_TUNE_ALL; tune++) {
         assert_fails(plan_all(&net, &(ptx_plan_options){sizeof(ptx_plan_options), tune}),
                      PTX_ERROR_INVALID, "problem 4: in_channels is 5");
@@ -156,8 +178,13 @@ static void a_custom_epilogue_is_called_on_the_callers_thread_alone(void **state
     struct network net;
     struct listener listener = {pthread_self()};
     describe(&net, *state);
-    net.layers[0].epilogue = add_extra;
-    net.layers[0].epilogue_user = &listener;
+    for (int i = 0; i < LAYERS; i++) {
+        net.layers[i].epilogue = add_extra;
+        net.layers[i].epilogue_user = &listener;
+    }
+    assert_ok(ptx_conv_plan_many(*state, net.descs, LAYERS, NULL, NULL));
+    assert_true(listener.calls >= LAYERS && !listener.strayed);
+    listener.calls = 0;
     ptx_plan_options options = {sizeof options, PTX_TUNE_ALL};
     assert_ok(ptx_conv_plan_many(*state, net.descs, 1, &options, net.plans));
     assert_true(listener.calls > 0 && !listener.strayed);
@@ -194,9 +221,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         device_test(every_plan_is_right_and_each_kernel_compiles_once),
+        device_test(the_plans_are_those_that_single_calls_make),
         device_test(without_room_for_plans_it_fills_the_cache),
         cmocka_unit_test(a_cache_with_no_room_costs_no_second_compile),
-        device_test(a_failure_names_its_problem_and_leaves_no_plan),
+        device_test(the_first_failure_names_its_problem_and_leaves_no_plan),
         device_test(bad_arguments_are_named),
         device_test(progress_counts_up_on_the_callers_thread_and_can_end_the_call),
         device_test(a_custom_epilogue_is_called_on_the_callers_thread_alone),

@@ -3,42 +3,31 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "driver/prefetch.h"
-#include "ops/plan/saved.h"
+#include "driver/workers.h"
+#include "ops/plan/decision.h"
 #include "ops/tune/tuner.h"
 
-#include <stdio.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-static ptx_status draft_estimated(const struct operator_def *op, const void *request,
-                                  struct memo *memo, ptx_plan **plan)
+static ptx_status finish_draft(const struct operator_def *op, const void *request,
+                               ptx_handle *handle, struct decision *decision, ptx_plan **plan)
 {
-    struct candidate best;
-    struct ranking ranking = {.best = &best, .capacity = 1, .memo = memo};
-    TRY(op->rank(request, &ranking));
-    return op->draft(request, &ranking, plan);
-}
-
-static ptx_status draft_saved(const struct operator_def *op, struct saved_choice *saved,
-                              ptx_plan **plan)
-{
-    struct ranking alone = {.best = &saved->candidate, .capacity = 1, .count = 1};
-    TRY(op->draft(&saved->request, &alone, plan));
-    snprintf((*plan)->facts.reason, sizeof(*plan)->facts.reason, "the fastest when it was tuned");
+    if (decision->how == UNDECIDED)
+        TRY(decide(op, request, handle, decision));
+    TRY(decision_draft(op, request, decision, plan));
+    const ptx_plan_info *info = &(*plan)->facts.info;
+    handle_log(handle, "plan: %s by %s (%s): %s", info->algorithm, info->engine, info->config,
+               info->reason);
     return PTX_OK;
 }
 
 ptx_status plan_draft(const struct operator_def *op, const void *request, ptx_handle *handle,
                       ptx_plan **plan)
 {
-    struct saved_choice saved;
-    TRY(saved_find(op, request, handle, &saved)
-            ? draft_saved(op, &saved, plan)
-            : draft_estimated(op, request, handle_memo(handle), plan));
-    const ptx_plan_info *info = &(*plan)->facts.info;
-    handle_log(handle, "plan: %s by %s (%s): %s", info->algorithm, info->engine, info->config,
-               info->reason);
-    return PTX_OK;
+    struct decision decision = {UNDECIDED};
+    return finish_draft(op, request, handle, &decision, plan);
 }
 
 ptx_status plan_one(const struct operator_def *op, const void *request, ptx_handle *handle,
@@ -81,6 +70,53 @@ ptx_status order_advance(const struct plan_order *order, int problem)
                : FAIL(status, "problem %d: the progress callback ended the call", problem);
 }
 
+struct agenda {
+    const struct operator_def *op;
+    const struct plan_order *order;
+    struct decision *decisions;
+    atomic_llong next;
+};
+
+/* A failure closes the agenda, and comes again in draft_each, which can report it. */
+static void decide_some(void *user)
+{
+    struct agenda *agenda = user;
+    const struct plan_order *order = agenda->order;
+    for (long long i; (i = agenda->next++) < order->count;) {
+        struct any_request request;
+        if (order_read(agenda->op, order, (int)i, &request) != PTX_OK ||
+            decide(agenda->op, &request, order->handle, &agenda->decisions[i]) != PTX_OK)
+            agenda->next = order->count;
+    }
+}
+
+static ptx_status draft_each(const struct agenda *agenda)
+{
+    const struct plan_order *order = agenda->order;
+    for (int i = 0; i < order->count; i++) {
+        struct any_request request;
+        TRY(blame(i, order_read(agenda->op, order, i, &request)));
+        TRY(blame(i, finish_draft(agenda->op, &request, order->handle, &agenda->decisions[i],
+                                  &order->plans[i])));
+    }
+    return PTX_OK;
+}
+
+/* All cores decide. The caller's thread alone drafts, as that calls a custom epilogue. */
+static ptx_status draft_all(const struct operator_def *op, const struct plan_order *order)
+{
+    struct agenda agenda = {op, order, calloc((size_t)order->count + 1, sizeof(struct decision))};
+    if (!agenda.decisions)
+        return FAIL(PTX_ERROR_NO_MEMORY, "out of memory for %d plans", order->count);
+    struct workers workers = {decide_some, &agenda};
+    workers_start(&workers, order->count - 1);
+    decide_some(&agenda);
+    workers_join(&workers);
+    ptx_status status = draft_each(&agenda);
+    free(agenda.decisions);
+    return status;
+}
+
 static ptx_status load_each(const struct plan_order *order)
 {
     for (int i = 0; i < order->count; i++) {
@@ -95,11 +131,7 @@ static ptx_status plan_all(const struct operator_def *op, const struct plan_orde
 {
     if (order->options->tune)
         TRY(tune_all(op, order));
-    for (int i = 0; i < order->count; i++) {
-        struct any_request request;
-        TRY(blame(i, order_read(op, order, i, &request)));
-        TRY(blame(i, plan_draft(op, &request, order->handle, &order->plans[i])));
-    }
+    TRY(draft_all(op, order));
     struct prefetch *prefetch = plans_prefetch(order->plans, order->count, order->handle);
     ptx_status status = load_each(order);
     prefetch_end(prefetch);

@@ -41,6 +41,14 @@ static void odd_channels_cause_no_misaligned_access(void **state)
     assert_exact(state, desc);
 }
 
+/* The last chunk of the reduction lacks only its last channel, whatever the chunk's size. */
+static void no_channel_past_the_last_is_read(void **state)
+{
+    ptx_conv_desc desc = same_problem(1, 127, ptx_dims2(6, 6), 8, 3);
+    desc.dtype = PTX_F16;
+    assert_exact(state, desc);
+}
+
 static void offset_pointers_work_when_declared(void **state)
 {
     ptx_conv_desc desc = same_problem(2, 8, ptx_dims2(9, 9), 8, 3);
@@ -331,6 +339,7 @@ int main(int argc, char **argv)
         device_test(a_long_signal_is_not_limited_by_the_grid),
         device_test(a_large_batch_is_not_limited_by_the_grid),
         device_test(odd_channels_cause_no_misaligned_access),
+        device_test(no_channel_past_the_last_is_read),
         device_test(offset_pointers_work_when_declared),
         device_test(half_precision_sums_do_not_stall),
         device_test(sums_of_over_16384_terms_keep_their_accuracy),

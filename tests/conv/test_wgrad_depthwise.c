@@ -60,6 +60,12 @@ static void channels_may_end_on_either_side_of_a_tile(void **state)
         assert_all_right(*state, depthwise(2, channels, ptx_dims2(4, 8), 3));
 }
 
+/* Warps transpose 8 channels of 8 pixels at a time, and mostly several such matrices at once. */
+static void a_tile_may_hold_an_odd_number_of_matrices(void **state)
+{
+    assert_planes_right(*state, PTX_NHWC, depthwise(1, 8, ptx_dims2(7, 7), 3));
+}
+
 /* Eight columns under 9 taps fill a block of the product, and under 17 its folded half. */
 static void taps_may_end_on_either_side_of_a_block(void **state)
 {
@@ -141,6 +147,7 @@ int main(void)
         device_test(planes_may_end_on_either_side_of_a_patch),
         device_test(patches_may_end_on_either_side_of_a_product),
         device_test(channels_may_end_on_either_side_of_a_tile),
+        device_test(a_tile_may_hold_an_odd_number_of_matrices),
         device_test(taps_may_end_on_either_side_of_a_block),
         device_test(the_last_piece_of_a_filter_may_be_short),
         device_test(a_tile_may_start_within_a_group),

@@ -70,6 +70,16 @@ static void bundles_keep_their_groups_apart(void **state)
     assert_exact(desc, 4, "patch");
 }
 
+/* A tile that overhangs its bundle finds the next one's right sums, and must not add them too. */
+static void only_its_own_bundle_adds_to_a_weight(void **state)
+{
+    (void)state;
+    ptx_conv_desc desc = gradient_of(same_problem(1, 4 * 40, ptx_dims2(6, 8), 4 * 24, 3), PTX_NHWC);
+    desc.groups = 4;
+    desc.flags |= PTX_CONV_RESIDUAL;
+    assert_exact(desc, 1, "patch");
+}
+
 static void planes_are_read_where_they_lie(void **state)
 {
     (void)state;
@@ -111,6 +121,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(patches_are_exact_past_the_edges_of_their_blocks),
         cmocka_unit_test(eight_images_share_a_patch_at_any_stride),
         cmocka_unit_test(bundles_keep_their_groups_apart),
+        cmocka_unit_test(only_its_own_bundle_adds_to_a_weight),
         cmocka_unit_test(planes_are_read_where_they_lie),
         cmocka_unit_test(a_strict_problem_gets_no_block_that_overhangs),
         cmocka_unit_test(no_part_has_more_pixels_than_a_sum_may),

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the tables of docs/performance.md, in Markdown, from the results of compare.py."""
+"""Prints the tables of conv_speed.tsv in docs/performance.md from the results of compare.py."""
 
 import argparse
 import statistics
@@ -47,6 +47,11 @@ class Layer:
 
     def speedup(self, plan: str = "specialized") -> float:
         return float(self.results[plan]["speedup"])
+
+    def loses(self, plan: str) -> bool:
+        """Rounding hides a narrow loss in the speed-up, and a short kernel's in the times."""
+        result = self.results[plan]
+        return self.speedup(plan) < 1 or float(result["time_us"]) > float(result["peer_us"])
 
     def __getitem__(self, column: str) -> str:
         return self.results["specialized"][column]
@@ -100,7 +105,7 @@ def print_losses(layers: Sequence[Layer]) -> None:
             *(layer.results[plan]["speedup"] for plan in PLANS),
         ]
         for layer in layers
-        if min(map(layer.speedup, PLANS)) < 1
+        if any(map(layer.loses, PLANS))
     )
     print_table("Rows on which some plan loses", ["Layer"], list(PLANS.values()), rows)
 

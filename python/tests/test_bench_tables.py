@@ -41,6 +41,12 @@ def test_a_loss_is_listed_and_counts_in_the_mean(tmp_path):
     assert sum("| e |" in line for line in lines) == layers
 
 
+def test_a_loss_that_rounds_to_a_tie_is_listed(tmp_path):
+    rows = made_up_results()
+    rows[-1][5:8] = "252.2", "251.5", "1.00"
+    assert f"`{rows[-1][1]}`" in run(rows, tmp_path).stdout
+
+
 def test_a_missing_layer_is_refused_by_name(tmp_path):
     *rows, missing = made_up_results()
     result = run(rows, tmp_path)

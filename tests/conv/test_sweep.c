@@ -12,6 +12,7 @@
  *     PTXGEN_SWEEP_SHARD=I/N    a share of the cases; also the program's argument
  *     PTXGEN_SWEEP_ENGINE=GLOB  only these engines
  *     PTXGEN_SWEEP_CASE=N       only this case
+ *     PTXGEN_SWEEP_HASHES=FILE  append a hash of each output, to compare two devices
  */
 #include "conv/draw.h"
 #include "ops/conv/engine.h"
@@ -32,6 +33,7 @@ enum { PRODUCTS = 600000, TENSOR_CORE_PRODUCTS = 12000000, BYTES = 600000 };
 static struct {
     int64_t seed, count, work, only_case;
     struct shard shard;
+    const char *hashes;
     ptx_handle *handles[NEWEST_SM + 1];
 } sweep;
 
@@ -126,6 +128,19 @@ static void report(const struct trial *trial, const struct check_options *option
             trial->target.sm_count, sweep.seed, sweep.work, trial->desc.engine, trial->number);
 }
 
+/* A line goes out in one write, so shards can share the file. */
+static void record_hash(const struct trial *trial, const struct check_options *options,
+                        uint64_t hash)
+{
+    const ptx_conv_desc *desc = &trial->desc;
+    FILE *file = fopen(sweep.hashes, "a");
+    assert_non_null(file);
+    fprintf(file, "%s pass=%u case=%" PRId64 " config=%d act=%u %s\t%016" PRIx64 "\n", desc->engine,
+            desc->pass, trial->number, desc->config, desc->activation,
+            options->data == CHECK_SMALL_INTEGERS ? "integers" : "normal", hash);
+    assert_int_equal(fclose(file), 0);
+}
+
 static bool check_config(const struct trial *trial, struct check_fixture *fixture,
                          const struct check_options *options)
 {
@@ -137,6 +152,8 @@ static bool check_config(const struct trial *trial, struct check_fixture *fixtur
         status = check_plan(fixture, plan, &result);
     if (!result.passed)
         report(trial, options, status == PTX_OK ? result.message : ptx_last_error());
+    if (sweep.hashes)
+        record_hash(trial, options, result.hash);
     ptx_plan_destroy(plan);
     if (status == PTX_ERROR_DRIVER && test_on_gpu())
         exit(EXIT_FAILURE); /* after a fault, a GPU's context refuses all further work */
@@ -209,6 +226,7 @@ int main(int argc, char **argv)
     sweep.work = setting("PTXGEN_SWEEP_WORK", 1);
     sweep.only_case = setting("PTXGEN_SWEEP_CASE", -1);
     sweep.shard = shard_parse(argc > 1 ? argv[1] : getenv("PTXGEN_SWEEP_SHARD"));
+    sweep.hashes = getenv("PTXGEN_SWEEP_HASHES");
     cmocka_set_test_filter(getenv("PTXGEN_SWEEP_ENGINE"));
 
     ptx_handle *keeps_the_context = test_handle();

@@ -1,10 +1,15 @@
 """The tests run on the simulator with PTXGEN_DRIVER=sim, and otherwise on the GPU."""
 
+import os
+
 import pytest
 import torch
 from support import DEVICE
 
 SKIPPED = 77
+
+# JAX would reserve three quarters of the GPU's memory, and starve the tests that run beside these.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 
 def pytest_sessionstart():

@@ -144,8 +144,14 @@ void generate_window(ptx_builder *b, const void *spec, const struct signature *a
 
     ptx_section(b, "load the filter");
     window_load_filter(&k);
-    if (k.s->looped)
-        ptx_for(b, &patch, patch, arg_value(b, args, "patches"), walkers);
+    if (k.s->looped) {
+        /* The bounds are the same in every lane. Otherwise the assembler copies the body around the
+         * warp barriers for diverged warps, and both copies then make their loads one at a time. */
+        ptx_val first, patches = arg_value(b, args, "patches");
+        ptx_for(b, &first, ptx_int(0), patches, walkers);
+        patch = ptx_add(b, patch, first);
+        ptx_return_if(b, ptx_ge(b, patch, patches));
+    }
     ptx_section(b, "slide it over the patch");
     locate_patch(&k.walk, patch);
     window_compute_patch(&k);

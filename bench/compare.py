@@ -66,7 +66,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--sm", type=int, default=0, help="generate code for this SM version")
     add("--workspace-limit", type=int, metavar="BYTES", help="of our plans")
-    add("--runs", type=int, default=1, help="report the median of this many timings")
+    add("--runs", type=int, default=1, help="give each route this many times the turns")
     add(
         "--no-peer",
         action="store_true",

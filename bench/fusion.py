@@ -12,7 +12,7 @@ import torch
 from binding import ACTIVATIONS, BIAS, RESIDUAL, SCALE, TYPES, ConvDesc, Library, Plan
 from cases import ELEMENT_BYTES, Case, parse_case, read_table
 from measure import DEVICE, OUR_TOLERANCE, card_name, filled
-from timing import Timer, count_sets
+from timing import Timer, count_sets, median_times
 from torch.nn import functional
 
 HERE = Path(__file__).resolve().parent
@@ -79,27 +79,28 @@ class Layer:
         if math.isnan(error) or error > OUR_TOLERANCE[self.case.dtype]:
             raise RuntimeError(f"{self.case}: {epilogue} is {error:.1e} from PyTorch's")
 
-    def fused_us(self, epilogue: Epilogue) -> float:
+    def fused_timer(self, epilogue: Epilogue) -> Timer:
         if epilogue != PLAIN:
             self.check(epilogue)
-        return Timer(partial(self.run, epilogue), self.sets).microseconds()
+        return Timer(partial(self.run, epilogue), self.sets)
 
-    def unfused_us(self, epilogue: Epilogue) -> float:
-        return Timer(lambda i: epilogue.activate(self.run(AFFINE, i)), self.sets).microseconds()
+    def unfused_timer(self, epilogue: Epilogue) -> Timer:
+        return Timer(lambda i: epilogue.activate(self.run(AFFINE, i)), self.sets)
 
 
 def print_layer(layer: Layer) -> None:
-    case, plain = layer.case, layer.fused_us(PLAIN)
-    fused = {name: layer.fused_us(epilogue) for name, epilogue in ACTIVATED.items()}
-    added = layer.fused_us(WITH_RESIDUAL) - fused["relu"]
+    fused = {"plain": PLAIN, "residual": WITH_RESIDUAL, **ACTIVATED}
+    timers = {name: layer.fused_timer(epilogue) for name, epilogue in fused.items()}
+    timers |= {f"unfused {name}": layer.unfused_timer(ACTIVATED[name]) for name in SMOOTH}
+    case, us = layer.case, median_times(timers, runs=3)
     reading = math.prod(case.y_shape) * ELEMENT_BYTES[case.dtype] / BYTES_PER_US
     print(
         case,
         layer.plans[PLAIN].engine,
-        f"{plain:.1f}",
-        *(f"{fused[name] / plain - 1:+.1%}" for name in PIECEWISE),
-        *(f"{layer.unfused_us(ACTIVATED[name]) / fused[name]:.2f}x" for name in SMOOTH),
-        f"{added:.1f}",
+        f"{us['plain']:.1f}",
+        *(f"{us[name] / us['plain'] - 1:+.1%}" for name in PIECEWISE),
+        *(f"{us['unfused ' + name] / us[name]:.2f}x" for name in SMOOTH),
+        f"{us['residual'] - us['relu']:.1f}",
         f"{reading:.1f}",
         sep="\t",
         flush=True,

@@ -1,7 +1,6 @@
 """Runs one case on ptxgen and on each peer route: the same tensors, checked, then timed in turn."""
 
 import math
-import statistics
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from binding import Library, Plan
 from cases import Case, Dims
 from peers import Route
 from results import Result, floor_us
-from timing import Timer, count_sets
+from timing import Timer, count_sets, median_times
 
 DEVICE = "cuda"
 DTYPES = {
@@ -118,7 +117,7 @@ class Comparison:
             for sizes, plan in plans.items()
         }
         theirs = peer_timers(tensors) if self.with_peer else {}
-        times = self.median_times(ours | theirs)
+        times = median_times(ours | theirs, self.runs)
         route = min(theirs, key=times.__getitem__, default=None)
         peer_us, floor = times[route] if route else None, floor_us(case, card_name())
         return [
@@ -134,8 +133,3 @@ class Comparison:
             )
             for sizes, plan in plans.items()
         ]
-
-    def median_times(self, timers: dict[str, Timer]) -> dict[str, float]:
-        """The routes take turns, so that a drifting clock treats them alike."""
-        runs = [{name: t.microseconds() for name, t in timers.items()} for _ in range(self.runs)]
-        return {name: statistics.median(run[name] for run in runs) for name in timers}

@@ -2,8 +2,10 @@
 over sets of tensors. `ptxgen bench` does the same in C."""
 
 import math
+import random
 import statistics
 import time
+from collections.abc import Mapping
 
 import torch
 from cases import Case
@@ -12,9 +14,9 @@ from peers import Route
 ROTATION_BYTES = 200e6
 FEWEST_SETS, MOST_SETS = 2, 32
 FEWEST_CALLS = 10
-REPLAYS = 9
+ROUNDS, REPLAYS = 3, 3  # in a run, and in a route's turn
 SLOW_CALL_SECONDS = 5e-3
-SLOW_CALLS, SLOW_REPLAYS = 2, 3
+SLOW_CALLS, SLOW_REPLAYS = 2, 1
 
 
 def count_sets(case: Case) -> int:
@@ -44,7 +46,7 @@ class Timer:
             for call in range(self.calls):
                 self.outputs[call % sets] = route(call % sets)
 
-    def microseconds(self) -> float:
+    def take_turn(self) -> float:
         return statistics.median(self.replay() for _ in range(self.replays))
 
     def replay(self) -> float:
@@ -57,3 +59,15 @@ class Timer:
         end.record()
         end.synchronize()
         return float(start.elapsed_time(end)) * 1e3 / self.calls
+
+
+def median_times(timers: Mapping[str, Timer], runs: int) -> dict[str, float]:
+    """Near its power limit, the card's clock depends on what has just run. So the routes take short
+    turns, in a new order each round."""
+    order, shuffler = list(timers), random.Random(0)
+    turns: dict[str, list[float]] = {name: [] for name in timers}
+    for _ in range(runs * ROUNDS):
+        shuffler.shuffle(order)
+        for name in order:
+            turns[name].append(timers[name].take_turn())
+    return {name: statistics.median(times) for name, times in turns.items()}

@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import pytest
-
 
 class WarmedRoute:
-    """Takes a tenth longer when it follows another route like it."""
+    """Takes a tenth longer when it follows a hot route."""
 
     def __init__(self, history, is_hot):
         self.history, self.is_hot = history, is_hot
@@ -18,7 +16,6 @@ class WarmedRoute:
 
 
 def test_no_route_is_flattered_by_its_place(monkeypatch):
-    pytest.importorskip("torch")
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench")
     from timing import ROUNDS, median_times
 
